@@ -1,0 +1,1 @@
+"""daskcorr beside its peers. Run `make bench`, or `make bench ONLY="S1 S10"`."""

@@ -1,0 +1,18 @@
+"""Run the named benchmarks, or all, and print one table row for each case."""
+
+import sys
+
+import dask
+
+from benchmarks import clustering, matrices, small
+
+BENCHMARKS = {**matrices.BENCHMARKS, **clustering.BENCHMARKS, **small.BENCHMARKS}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"no benchmark {min(unknown)}; there are {', '.join(BENCHMARKS)}")
+    print("| | Work | daskcorr | Peer | Ratio | Notes |\n|---|---|---|---|---|---|")
+    with dask.config.set({"daskcorr.progress": False}):
+        for name in sys.argv[1:] or BENCHMARKS:
+            for row in BENCHMARKS[name]():
+                print(f"| {name} | {row}", flush=True)

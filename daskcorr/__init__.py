@@ -1,0 +1,62 @@
+"""Distances, clusters, their stability and IGTD images from expression data, at any size.
+
+Every name is imported on first use, so the command starts quickly and clustering needs no torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from daskcorr import datasets as datasets
+    from daskcorr import nn as nn
+    from daskcorr.bootstrap.scoring import stability as stability
+    from daskcorr.cluster.cuts import cut as cut
+    from daskcorr.cluster.linkage import linkage as linkage
+    from daskcorr.cluster.pam import pam as pam
+    from daskcorr.cluster.quality import silhouette as silhouette
+    from daskcorr.igtd.transformer import IGTD as IGTD
+    from daskcorr.io.containers import read as read
+    from daskcorr.metrics import Metric as Metric
+    from daskcorr.metrics import metric_names as metric_names
+    from daskcorr.metrics import register_metric as register_metric
+    from daskcorr.pairwise.building import distances as distances
+    from daskcorr.pairwise.matrix import Distances as Distances
+    from daskcorr.pairwise.sweeps import Reducer as Reducer
+    from daskcorr.persistence import load as load
+    from daskcorr.persistence import save as save
+    from daskcorr.preprocessing.preprocessor import Preprocessor as Preprocessor
+
+_SUBPACKAGES = ("datasets", "nn")
+_HOMES = {
+    "IGTD": "igtd.transformer",
+    "Distances": "pairwise.matrix",
+    "Metric": "metrics",
+    "Preprocessor": "preprocessing.preprocessor",
+    "Reducer": "pairwise.sweeps",
+    "cut": "cluster.cuts",
+    "distances": "pairwise.building",
+    "linkage": "cluster.linkage",
+    "load": "persistence",
+    "metric_names": "metrics",
+    "pam": "cluster.pam",
+    "read": "io.containers",
+    "register_metric": "metrics",
+    "save": "persistence",
+    "silhouette": "cluster.quality",
+    "stability": "bootstrap.scoring",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(["__version__", *_SUBPACKAGES, *_HOMES])

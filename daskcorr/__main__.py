@@ -1,0 +1,6 @@
+"""`python -m daskcorr`."""
+
+from daskcorr.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="daskcorr")

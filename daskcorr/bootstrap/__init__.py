@@ -1,0 +1,1 @@
+"""How stable clusters are when the profiles are drawn again."""

@@ -1,0 +1,40 @@
+"""The `daskcorr` command. Heavy imports stay inside the commands, so that help is quick."""
+
+import warnings
+from typing import Any
+
+import click
+
+from daskcorr import __version__
+from daskcorr.cli.cluster import cluster
+from daskcorr.cli.distances import distances
+from daskcorr.cli.metrics import metrics
+from daskcorr.cli.train import train
+from daskcorr.errors import InputError, MissingExtraError
+
+
+class _Commands(click.Group):
+    """Turns each mistake of a user, and each warning, into one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        ctx.meta["arguments"] = [*ctx._protected_args, *ctx.args]
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda text, *_, **__: click.echo(
+                    f"Warning: {text}", err=True
+                )
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(f"{error.format_message()} See --help.") from error
+        except (InputError, MissingExtraError, OSError) as error:
+            raise click.ClickException(" ".join(str(error).split())) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="daskcorr")
+def main() -> None:
+    """Distances, clusters, their stability and IGTD images from expression data."""
+
+
+for _command in (cluster, distances, metrics, train):
+    main.add_command(_command)

@@ -1,0 +1,75 @@
+"""`daskcorr cluster`."""
+
+from typing import Any
+
+import click
+
+from daskcorr.cli import options
+
+FILES = ("labels.csv", "result.zarr", "report.html")
+METHODS = ("pam", "classic", "fast", "single", "complete", "average", "weighted", "ward")
+
+
+@click.command()
+@options.data
+@options.group(
+    "clustering",
+    options.flag("-k", type=int, required=True, help="The number of clusters."),
+    options.flag("--method", type=click.Choice(METHODS), default="pam", help="PAM or a linkage."),
+    options.flag(
+        "--bootstrap",
+        "--n-boot",
+        "n_boot",
+        type=click.IntRange(min=0),
+        default=0,
+        help="Replicates that score stability.",
+    ),
+)
+@click.option("--label", help="A column of known labels to compare the clusters with.")
+@options.metric
+@options.preprocessing
+@options.random_state
+@options.output
+@options.runtime
+def cluster(
+    data: Any,
+    clustering: Any,
+    label: str | None,
+    metric: Any,
+    preprocessing: Any,
+    random_state: int,
+    output: Any,
+    runtime: Any,
+) -> None:
+    """Cluster DATA; write labels.csv, result.zarr and report.html.
+
+    DATA is an h5ad file, an AnnData zarr store, a CSV or TSV table, or a store written by
+    `daskcorr distances`.
+    """
+    from daskcorr.bootstrap import analysis
+    from daskcorr.cli import jobs
+    from daskcorr.io.folders import refuse_overlap
+    from daskcorr.io.labels import labels_along
+    from daskcorr.io.text import write_csv
+    from daskcorr.persistence import save
+    from daskcorr.report.clustering import summarise
+
+    refuse_overlap(data["path"], output["target"])
+    matrix, known = jobs.stored_distances(data, metric, preprocessing, {"label": label}), None
+    with jobs.running(runtime):
+        if matrix is None:
+            table = jobs.read(data, output)
+            if label is not None:
+                table, known = labels_along(table, label, metric["axis"])
+            table = table.loaded_if_small()
+            job = jobs.identity(table, metric["axis"]), metric, preprocessing, known
+        else:
+            job = matrix.source.facts.fingerprint, matrix.names, None, None
+        out = jobs.folder(output, FILES, *job, clustering, random_state)
+        matrix = matrix or jobs.compared(table, preprocessing, metric)
+        result = analysis.analyse(matrix, known=known, random_state=random_state, **clustering)
+    out.open()
+    save(result, out.path / "result.zarr", overwrite=True)
+    with out.file("labels.csv") as path:
+        write_csv(analysis.by_profile(result), path)
+    jobs.write_report(out, f"Clusters of {data['path'].name}", summarise(result), result.attrs)

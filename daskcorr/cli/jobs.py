@@ -1,0 +1,109 @@
+"""What the commands do with their shared flags."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+import dask
+
+from daskcorr.errors import InputError
+from daskcorr.io.containers import as_table
+from daskcorr.io.folders import OutputFolder, refuse_overlap
+from daskcorr.io.stores import digest, read_mark
+from daskcorr.io.table import Table
+from daskcorr.pairwise.building import distances
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.persistence import load
+from daskcorr.runtime import cluster, memory
+
+Flags = dict[str, Any]
+
+
+def given(flags: Flags) -> Flags:
+    """The flags that were set."""
+    return {
+        name: value for name, value in flags.items() if value is not None and value is not False
+    }
+
+
+@contextlib.contextmanager
+def running(runtime: Flags) -> Iterator[None]:
+    """Apply the budget, and use the threads or the cluster asked for."""
+    if runtime["workers"] and runtime["scheduler"]:
+        raise InputError("--workers starts a cluster and --scheduler joins one; give only one")
+    settings = given({"daskcorr.memory": runtime["memory"]})
+    if runtime["quiet"]:
+        settings["daskcorr.progress"] = False
+    if runtime["threads"] and not runtime["workers"]:
+        settings["num_workers"] = runtime["threads"]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(dask.config.set(settings))
+        memory.configured()  # refuses a budget that is not a size
+        if runtime["workers"]:
+            stack.enter_context(cluster.local_workers(runtime["workers"], runtime["threads"] or 1))
+        elif runtime["scheduler"]:
+            stack.enter_context(cluster.connected(runtime["scheduler"]))
+        yield
+
+
+def read(data: Flags, output: Flags) -> Table:
+    """The input, which the output must leave alone."""
+    refuse_overlap(data["path"], output["target"])
+    return as_table(data["path"], **{key: data[key] for key in data.keys() - {"path"}})
+
+
+def stored_distances(data: Flags, *others: Flags) -> Distances | None:
+    """The matrix, if the input is one that `daskcorr distances` wrote."""
+    if (read_mark(data["path"]) or {}).get("kind") != "distances":
+        return None
+    if unused := [
+        name for flags in (data, *others) for name in given(flags).keys() - {"path", "axis"}
+    ]:
+        flag = "--" + min(unused).replace("_", "-")
+        raise InputError(f"{data['path']} holds distances already, so {flag} does not apply")
+    return load(data["path"])
+
+
+def preprocessor(preprocessing: Flags) -> Any:
+    """The `Preprocessor` that the flags describe, or None if they are all off."""
+    if not given(preprocessing):
+        return None
+    from daskcorr.preprocessing.preprocessor import Preprocessor
+
+    return Preprocessor(**preprocessing)
+
+
+def compared(table: Table, preprocessing: Flags, metric: Flags) -> Distances:
+    """The distances of the table, after preprocessing."""
+    if steps := preprocessor(preprocessing):
+        if metric["metric"] == "precomputed":
+            raise InputError("a precomputed matrix cannot be preprocessed; leave those flags out")
+        table = steps.fit(table).transform_table(table)
+    return distances(table, **given(metric))
+
+
+def folder(output: Flags, names: Sequence[str], *job: Any) -> OutputFolder:
+    """The output folder, checked. `job` is the data and all that changes the results."""
+    found = OutputFolder(output["target"], names, digest(*job))
+    found.check(overwrite=output["overwrite"])
+    return found
+
+
+def identity(table: Table, axis: str) -> str:
+    """A fingerprint of the values and the names that results carry."""
+    return digest(table.survey.digest, table.names(axis))
+
+
+def write_report(out: OutputFolder, title: str, summary: Any, facts: Flags) -> None:
+    """Write `report.html`, and say what was found and where the results are."""
+    from daskcorr.report.page import render
+
+    findings, sections = summary
+    command = shlex.join(["daskcorr", *click.get_current_context().meta["arguments"]])
+    with out.file("report.html") as path:
+        path.write_text(
+            render(title, findings, sections, {"command": command, **facts}), encoding="utf-8"
+        )
+    click.echo("\n".join([*findings, f"Wrote {', '.join(out.names)} to {out.path}"]))

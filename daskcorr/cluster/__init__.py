@@ -1,0 +1,1 @@
+"""Clustering a `Distances`: PAM, agglomerative trees, their cuts, and quality."""

@@ -1,0 +1,1 @@
+"""IGTD: laying features out on a grid, so that a row of a table becomes an image."""

@@ -1,0 +1,132 @@
+"""AnnData on disk, as h5ad or zarr, read lazily by rows."""
+
+import contextlib
+import functools
+import uuid
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from dask.task_spec import Task
+from scipy import sparse
+
+from daskcorr.errors import InputError
+from daskcorr.io import blocks
+from daskcorr.runtime import tiling
+from daskcorr.types import Array
+
+_SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """The root of an h5ad file or zarr store. A failure inside names the file."""
+    try:
+        if path.is_dir():
+            import zarr
+
+            yield zarr.open(path, mode="r")
+        else:
+            import h5py
+
+            with h5py.File(path, "r") as file:
+                yield file
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} cannot be read ({error}); is it whole, and AnnData?") from error
+
+
+def is_current(root: Any) -> bool:
+    """Whether the file says how its parts are encoded, as anndata has since 0.8."""
+    return bool(root.attrs.get("encoding-type") == "anndata")
+
+
+def read_old(path: Path) -> Any:
+    """A file from before anndata 0.8, which only the eager readers understand."""
+    import anndata
+
+    with opened(path), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they are about the file's age
+        return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
+
+
+def read_part(path: Path, key: str) -> Any:
+    """One small element, read at once; None if it is not there."""
+    from anndata.io import read_elem
+
+    with opened(path) as root:
+        return read_elem(root[key]) if key in root else None
+
+
+@dataclass(frozen=True)
+class _Element:
+    """A matrix in a file. It opens the file for each read, so it works in any process."""
+
+    path: Path
+    key: str
+    encoding: str
+    shape: tuple[int, int]
+
+    def read(self, span: slice) -> Array:
+        with opened(self.path) as root:
+            element = root[self.key] if self.key else root
+            if self.encoding not in _SPARSE:
+                return element[span]
+            offsets = element["indptr"][span.start : span.stop + 1].astype(np.int64)
+            entries = slice(int(offsets[0]), int(offsets[-1]))
+            damaged = offsets[0] < 0 or (np.diff(offsets) < 0).any()
+            if damaged or entries.stop > element["data"].shape[0]:
+                raise self.damaged("offsets that are out of order, as after an overflow")
+            data, indices = element["data"][entries], element["indices"][entries]
+        by_rows = self.encoding == "csr_matrix"
+        across = self.shape[by_rows]
+        if len(indices) and not 0 <= indices.min() <= indices.max() < across:
+            raise self.damaged("indices outside its shape")
+        shape = (tiling.size(span), across)[:: 1 if by_rows else -1]
+        data = data.astype(blocks.float_type(data.dtype), copy=False)
+        return _SPARSE[self.encoding]((data, indices, offsets - offsets[0]), shape=shape)
+
+    def damaged(self, fault: str) -> InputError:
+        return InputError(f"{self.key} in {self.path} has {fault}; write the file again")
+
+
+def lazy_matrix(path: Path, key: str) -> tuple[Array, int | None]:
+    """The matrix at `key` as a Dask array and, if it is sparse, its size in memory."""
+    import dask.array as da
+
+    with opened(path) as root:
+        stored = root[key] if key else root
+        encoding = stored.attrs.get("encoding-type", "array")
+        if encoding == "dataframe":
+            return read_part(path, key).to_numpy(), None
+        is_sparse = encoding in _SPARSE
+        shape = tuple(map(int, stored.attrs["shape"] if is_sparse else stored.shape))
+        if len(shape) != 2:
+            raise InputError(f"{path} holds an array of shape {shape}; a matrix is needed")
+        element = _Element(path, key, encoding, (shape[0], shape[1]))
+        major = int(encoding == "csc_matrix")
+        step = blocks.block_rows(shape[1 - major], is_sparse=is_sparse)
+        if is_sparse:
+            dtype, entries = blocks.float_type(stored["data"].dtype), stored["data"].shape[0]
+            if stored["indptr"].shape[0] != shape[major] + 1 or stored["indptr"][-1] < 0:
+                raise element.damaged("offsets that do not fit it, as after an overflow")
+            meta, nbytes = _SPARSE[encoding]((0, 0), dtype=dtype), entries * (dtype.itemsize + 4)
+        else:
+            meta, nbytes = np.empty((0, 0), stored.dtype), None
+            if stored.chunks:  # whole stored chunks, so that each is decompressed once
+                step = min(-(-step // stored.chunks[0]) * stored.chunks[0], 8 * step)
+
+    spans = tiling.spans(shape[major], step) or [slice(0, 0)]
+    # A name of its own, so that no cluster serves chunks from before the file changed.
+    name, order = f"read-{uuid.uuid4().hex}", -1 if major else 1
+    keys = [(name, *(i, 0)[::order]) for i in range(len(spans))]
+    graph = {
+        key: Task(key, functools.partial(element.read, span))
+        for key, span in zip(keys, spans, strict=True)
+    }
+    chunks = (tuple(map(tiling.size, spans)), (shape[1 - major],))[::order]
+    return da.Array(graph, name, chunks, meta=meta), nbytes

@@ -1,0 +1,69 @@
+"""Blocks of rows, in the two forms that the rest of the package works on.
+
+A block is a C-contiguous NumPy array or a canonical CSR matrix, of float32 or float64.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from daskcorr.types import Array
+
+_DENSE_BLOCK = 2**20
+_SPARSE_BLOCK = 2**24
+
+
+def block_rows(width: int, *, is_sparse: bool) -> int:
+    """Rows in a block. The shape alone decides, so sums do not depend on the input's chunks."""
+    return max(16, (_SPARSE_BLOCK if is_sparse else _DENSE_BLOCK) // max(width, 1))
+
+
+def float_type(dtype: Array) -> Array:
+    """The smallest of float32 and float64 that holds `dtype`."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def as_block(values: Array) -> Array:
+    """`values` as a block. It is copied only where it must be, and never changed."""
+    dtype = float_type(values.dtype)
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(dtype), np.nan)
+    if not sparse.issparse(values):
+        return np.ascontiguousarray(values, dtype)
+    block = sparse.csr_matrix(values.astype(dtype, copy=False))
+    if not block.has_canonical_format:
+        block = block.copy()
+        block.sum_duplicates()
+    return block
+
+
+def dense(block: Array) -> Array:
+    """A block as a NumPy array."""
+    return block.toarray() if sparse.issparse(block) else block
+
+
+def stored_values(block: Array) -> Array:
+    """The entries that a block holds, flat and not copied: a sparse one leaves out zeros."""
+    return block.data if sparse.issparse(block) else block.reshape(-1)
+
+
+def nbytes(block: Array) -> int:
+    """The memory that a block takes."""
+    if sparse.issparse(block):
+        return int(block.data.nbytes + block.indices.nbytes + block.indptr.nbytes)
+    return int(block.nbytes)
+
+
+def joined(parts: Sequence[Array], axis: int = 0) -> Array:
+    """Blocks side by side or one below the other."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(sparse.issparse, parts)):
+        return (sparse.hstack if axis else sparse.vstack)(parts, format="csr")
+    return np.concatenate(parts, axis)
+
+
+def columns(positions: Array, block: Array) -> Array:
+    """The columns of a block at `positions`."""
+    return as_block(block[:, positions] if sparse.issparse(block) else block.take(positions, 1))

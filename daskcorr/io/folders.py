@@ -1,0 +1,75 @@
+"""A command's output folder, which remembers the job and the files that are ours."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from daskcorr.errors import StoreError
+from daskcorr.io import stores
+
+MANIFEST = ".daskcorr.json"
+
+
+def refuse_overlap(source: Path, output: Path) -> None:
+    """Refuse output that is the input, or lies inside it."""
+    if output.resolve().is_relative_to(source.resolve()):
+        raise StoreError(
+            f"the output {output} would be written over the input; choose another path"
+        )
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """The folder for the files `names`, which the job with this `fingerprint` is about to write."""
+
+    path: Path
+    names: Sequence[str]
+    fingerprint: str
+
+    def _manifest(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / MANIFEST).read_bytes()))
+        except (OSError, ValueError):
+            return {"fingerprint": None, "files": []}
+
+    def check(self, *, overwrite: bool) -> None:
+        """Refuse before any work is done, and write nothing."""
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
+            raise StoreError(f"{self.path} is a file; the output must be a folder")
+        manifest = self._manifest()
+        for name in self.names:
+            if (self.path / name).exists() and name not in manifest["files"]:
+                raise StoreError(
+                    f"{self.path / name} exists and daskcorr did not write it; "
+                    "move it or choose another folder"
+                )
+        same = manifest["fingerprint"] == self.fingerprint
+        if not (same or overwrite) and any(self.path.iterdir()):
+            what = "the results of other data or options" if manifest["files"] else "other files"
+            raise StoreError(f"{self.path} holds {what}; choose another folder or add --overwrite")
+
+    def open(self) -> None:
+        """Take the folder over, once the results are ready."""
+        earlier = self._manifest()["files"]
+        self.path.mkdir(parents=True, exist_ok=True)
+        for entry in self.path.iterdir():
+            if entry.name in earlier and entry.name not in self.names:  # it would pass for ours
+                stores.remove(entry) if entry.is_dir() else entry.unlink()
+        manifest = {"format": 1, "fingerprint": self.fingerprint, "files": list(self.names)}
+        with self.file(MANIFEST) as path:
+            path.write_text(json.dumps(manifest))
+
+    @contextlib.contextmanager
+    def file(self, name: str) -> Iterator[Path]:
+        """A path to write to, which becomes `name` only if all goes well."""
+        draft = self.path / f".{name}.partial"
+        try:
+            yield draft
+            draft.replace(self.path / name)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,91 @@
+"""Known classes of the samples, and genes matched by name."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskcorr.errors import InputError, listed
+from daskcorr.io import blocks
+from daskcorr.io.table import Table, is_unnamed
+from daskcorr.types import Array
+
+
+def split_labels(table: Table, label: Any) -> tuple[Table, pd.Series]:
+    """The data and its labels. `label` is one value a sample, or names a column.
+
+    A column of numbers that holds the labels is taken out of the data, where it would leak.
+    """
+    if not isinstance(label, str):
+        return table, pd.Series(in_order(label, table.obs_names), index=table.obs_names)
+    if label in table.obs:
+        return table, table.obs[label].set_axis(table.obs_names)
+    is_label = np.asarray(table.var_names == label)
+    if not is_label.any():
+        others = f"; there are {listed(table.obs.columns)}" if table.obs.shape[1] else ""
+        raise InputError(f"no column {label!r} holds labels{others}")
+    values = blocks.dense(table.with_columns(np.flatnonzero(is_label)).loaded().values)[:, 0]
+    if (values == np.round(values)).all():
+        values = values.astype(np.int64)
+    return table.with_columns(np.flatnonzero(~is_label)), pd.Series(values, index=table.obs_names)
+
+
+def labels_along(table: Table, label: str, axis: str) -> tuple[Table, pd.Series]:
+    """`split_labels` for samples, or a column of `var` for genes."""
+    if axis == "obs":
+        return split_labels(table, label)
+    if label not in table.var:
+        raise InputError(f"no column {label!r} of var holds labels of the genes")
+    return table, table.var[label].set_axis(table.var_names)
+
+
+def in_order(labels: Any, names: pd.Index) -> Array:
+    """One label for each of `names`: by name if the labels carry those names, else by position."""
+    if hasattr(labels, "to_series"):
+        labels = labels.to_series()
+    if isinstance(labels, pd.Series) and not is_unnamed(labels.index) and not is_unnamed(names):
+        own = labels.index.astype(str)
+        if not own.equals(names) and own.is_unique:
+            found = own.get_indexer(names.astype(str))
+            if (found < 0).any():
+                raise InputError(f"there is no label for {listed(names[found < 0])}")
+            labels = labels.iloc[found]
+    values = np.asarray(labels)
+    if values.shape != (len(names),):
+        raise InputError(f"expected {len(names):,} labels, one a profile, not shape {values.shape}")
+    return values
+
+
+def class_codes(labels: pd.Series) -> tuple[Array, Array]:
+    """The sorted classes, and each sample's as an int64 position among them."""
+    if (missing := labels.isna().to_numpy()).any():
+        raise InputError(
+            f"the label is missing for {listed(labels.index[missing])}; label or drop those samples"
+        )
+    codes, classes = pd.factorize(labels.to_numpy(), sort=True)
+    return np.asarray(classes), codes.astype(np.int64)
+
+
+def gene_positions(table: Table, fitted: pd.Index, wanted: Array) -> Array:
+    """Where the genes `fitted[wanted]` are in new data: by name, or by position if it has none."""
+    given = table.var.index
+    if is_unnamed(given) or is_unnamed(fitted):
+        if len(given) != len(fitted):
+            raise InputError(
+                f"the data has {len(given):,} genes where {len(fitted):,} were fitted, "
+                "and there are no names to match them by"
+            )
+        return wanted
+    if table.var_names.equals(fitted):
+        return wanted
+    if not given.is_unique:
+        raise InputError(
+            f"gene names repeat ({listed(given[given.duplicated()].unique())}), so they cannot be "
+            "matched; give the genes in the order they were fitted in"
+        )
+    found = table.var_names.get_indexer(fitted[wanted])
+    if (found < 0).any():
+        raise InputError(
+            f"the data lacks genes that were fitted: {listed(fitted[wanted][found < 0])}"
+        )
+    return found

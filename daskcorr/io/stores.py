@@ -1,0 +1,200 @@
+"""daskcorr's zarr stores: format 3, checksummed, versioned, and readable by `xarray.open_zarr`.
+
+The root attribute `daskcorr` holds the format version, the kind of thing stored, the arrays that
+are ours, a fingerprint of the job, and `complete`, which is written last.
+"""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from daskcorr.errors import StoreError
+from daskcorr.types import Array
+
+FORMAT = 1
+MARK = "daskcorr"
+_VECTOR_CHUNK = 2**20
+# What zarr and its codecs raise on bytes that are cut short or altered.
+READ_FAULTS = (ValueError, RuntimeError, OSError, KeyError)
+
+
+def read_mark(path: Path) -> dict[str, Any] | None:
+    """The `daskcorr` attribute of the store at `path`, or None if it is not one of ours."""
+    try:
+        return dict(json.loads((path / "zarr.json").read_bytes())["attributes"][MARK])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def claim(path: Path, fingerprint: str | None, *, overwrite: bool) -> bool:
+    """Check that a job may write to `path`; return whether the same job's store is there."""
+    if not path.exists() or (path.is_dir() and _only_partial(path)):
+        return False
+    mark = read_mark(path)
+    if mark is None:
+        raise StoreError(f"{path} exists and daskcorr did not write it; choose another path")
+    if mark["fingerprint"] == fingerprint and mark["format"] == FORMAT:
+        return True
+    if not overwrite:
+        raise StoreError(
+            f"{path} holds the result of other data or options; choose another path, "
+            "or replace it with overwrite=True (--overwrite)"
+        )
+    return False
+
+
+def _only_partial(folder: Path) -> bool:
+    """Whether a folder is empty, but for what a job killed in its first write leaves."""
+    return all(entry.match("zarr.*.partial") for entry in folder.iterdir())
+
+
+def begin(path: Path, kind: str, fingerprint: str, members: Sequence[str], attrs: Any) -> Any:
+    """Start an unfinished store at a claimed `path`, dropping only the arrays that were ours."""
+    old = read_mark(path)
+    _check_room(path, members)
+    if old:
+        zarr.open_group(path, mode="r+").attrs[MARK] = {**old, "complete": False, "fingerprint": ""}
+        _drop(path, old["members"])
+    mark = {"format": FORMAT, "kind": kind, "fingerprint": fingerprint, "members": list(members)}
+    attrs = {**attrs, MARK: {**mark, "complete": False}}
+    if not old:
+        return zarr.create_group(path, zarr_format=3, attributes=attrs)
+    root = zarr.open_group(path, mode="r+")
+    root.attrs.put(attrs)
+    return root
+
+
+def _check_room(path: Path, members: Sequence[str]) -> None:
+    ours = (read_mark(path) or {}).get("members", ())
+    for name in members:
+        if name not in ours and (path / name).exists():
+            raise StoreError(f"{path / name} is in the way and daskcorr did not write it; move it")
+
+
+def _drop(path: Path, members: Sequence[str]) -> None:
+    for entry in path.iterdir():
+        if entry.name in members:
+            shutil.rmtree(entry)
+
+
+def remove(path: Path) -> None:
+    """Delete one of our stores, leaving whatever else was put in it."""
+    if mark := read_mark(path):
+        _drop(path, mark["members"])
+        (path / "zarr.json").unlink()
+        if not any(path.iterdir()):
+            path.rmdir()
+
+
+def finish(root: Any) -> None:
+    """Mark a store as whole."""
+    root.attrs[MARK] = {**root.attrs[MARK], "complete": True}
+
+
+def create_array(root: Any, name: str, dims: Sequence[Any], **layout: Any) -> Any:
+    """An array with our codecs. Every chunk is written, so a missing one always means damage."""
+    array = root.create_array(
+        name,
+        dimension_names=[str(dim) for dim in dims],
+        compressors=[BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()],
+        overwrite=True,
+        **layout,
+    )
+    return array.with_config({"write_empty_chunks": True})
+
+
+def write_variables(root: Any, variables: Mapping[Any, xr.Variable]) -> None:
+    """Write small arrays whole."""
+    for name, variable in variables.items():
+        values = variable.to_numpy()
+        is_text = values.dtype.kind in "OUT"
+        rows = max(1, _VECTOR_CHUNK // max(1, int(np.prod(values.shape[1:]))))
+        chunks = [max(1, length) for length in values.shape]
+        create_array(
+            root,
+            str(name),
+            variable.dims,
+            shape=values.shape,
+            chunks=(min(rows, *chunks[:1]), *chunks[1:]) if chunks else (),
+            dtype=str if is_text else values.dtype,
+            attributes=dict(variable.attrs),
+        )[...] = values.astype(object) if is_text else values
+
+
+def digest(*parts: Any) -> str:
+    """A fingerprint of arrays, names and plain values."""
+    state = hashlib.sha256()
+    for part in parts:
+        values = np.asarray(part) if hasattr(part, "shape") else None
+        if values is not None and values.dtype.kind in "biuf":
+            state.update(f"{values.dtype}{values.shape}".encode())
+            state.update(np.ascontiguousarray(values).data)
+        else:
+            plain = part if values is None else values.tolist()
+            state.update(json.dumps(plain, sort_keys=True, default=repr).encode())
+    return state.hexdigest()
+
+
+def write_dataset(dataset: xr.Dataset, kind: str, *, path: Path, overwrite: bool) -> None:
+    """Store a Dataset. What was there stays until the new one is written in full."""
+    members = sorted(map(str, dataset.variables))
+    for name in members:
+        if Path(name).name != name or name in ("..", "zarr.json"):
+            raise StoreError(f"a store cannot hold a variable named {name!r}; rename it")
+    fingerprint = digest(kind, dataset.attrs, members, *(dataset[name].data for name in members))
+    claim(path, fingerprint, overwrite=overwrite)
+    _check_room(path, members)
+    attrs = {**dataset.attrs, "coordinates": " ".join(map(str, dataset.coords))}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        write_variables(zarr.create_group(folder, zarr_format=3), dataset.variables)
+        root = begin(path, kind, fingerprint, members, attrs)
+        for name in members:
+            Path(folder, name).rename(path / name)
+    finish(root)
+
+
+def open_store(path: Path) -> tuple[Any, dict[str, Any]]:
+    """The root and mark of a finished store that this release can read."""
+    mark = read_mark(path)
+    if mark is None:
+        fault = (
+            "is not a daskcorr store; read data with dc.read" if path.exists() else "does not exist"
+        )
+        raise StoreError(f"{path} {fault}")
+    if mark["format"] > FORMAT:
+        raise StoreError(f"{path} has format {mark['format']}, from a later daskcorr; upgrade")
+    if not mark["complete"]:
+        raise StoreError(f"{path} is unfinished; run the job that writes it again to resume")
+    return zarr.open_group(path, mode="r"), mark
+
+
+def read_variable(root: Any, path: Path, name: str) -> xr.Variable:
+    """One small array, checked."""
+    try:
+        array = root[name]
+        if array.size and array.nchunks_initialized < array.nchunks:
+            raise ValueError("a chunk is missing")
+        values: Array = np.asarray(array[...])
+    except READ_FAULTS as error:
+        raise StoreError(f"{path / name} is damaged ({error}); write the store again") from error
+    values = values.astype(object) if values.dtype.kind in "UT" else values
+    return xr.Variable(array.metadata.dimension_names or (), values, dict(array.attrs))
+
+
+def read_dataset(path: Path) -> xr.Dataset:
+    """A stored Dataset, in memory."""
+    root, mark = open_store(path)
+    attrs = {key: value for key, value in root.attrs.items() if key != MARK}
+    coordinates = attrs.pop("coordinates").split()
+    variables = {name: read_variable(root, path, name) for name in mark["members"]}
+    return xr.Dataset(variables, attrs=attrs).set_coords(coordinates)

@@ -1,0 +1,83 @@
+"""Sums over two blocks of profiles: the inner loops of the metrics.
+
+The second block is packed so that its profiles lie across the lanes, and each pair's terms are
+added in the order of the features. A pair therefore gets the same bits in any tile and on
+either side of the diagonal, which BLAS does not promise.
+"""
+
+import numpy as np
+
+from daskcorr.kernels import lanes
+from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.types import Array
+
+PRODUCTS, SQUARES = range(2)
+
+# Features summed in registers before the sum moves to memory.
+RUN = 128
+# Up to this many features, the runs are few enough to be added in that precision too.
+SHORT = 8 * RUN
+_ROWS = 6  # twelve accumulators, two loads and a broadcast fill the sixteen AVX2 registers
+
+
+@kernel
+def _pack(b: Array, start: int, stop: int) -> tuple[Array, int]:
+    """Features start:stop of `b` with the profiles across the lanes, and the rows a panel takes."""
+    width, pitch = lanes.width(b), -(-(stop - start) // lanes.SQUARE) * lanes.SQUARE
+    packed = np.empty((-(-len(b) // width) * pitch, width), b.dtype)
+    for j in range(0, len(packed) // pitch * width, lanes.SQUARE):
+        for k in range(start, stop, lanes.SQUARE):
+            square = lanes.transposed(lanes.load_square(b, j, k))
+            lanes.store(packed, j // width * pitch + k - start, j % width, square)
+    return packed, pitch
+
+
+@inlined
+def _step(term: int, x: Array, y: Array, total: Array) -> Array:
+    if term == PRODUCTS:
+        return lanes.fma(x, y, total)
+    gap = y - x
+    return lanes.fma(gap, gap, total)
+
+
+@inlined
+def _block(term: int, a: Array, i: int, start: int, stop: int, packed: Array, top: int) -> Array:
+    """The sums of six profiles from a[i], with the panel whose feature 0 would be at `top`."""
+    t0 = t1 = t2 = t3 = t4 = t5 = lanes.zeros(a)
+    for k in range(start, stop):
+        y = lanes.load_line(packed, top + k)
+        t0 = _step(term, lanes.splat(a, i, k), y, t0)
+        t1 = _step(term, lanes.splat(a, i + 1, k), y, t1)
+        t2 = _step(term, lanes.splat(a, i + 2, k), y, t2)
+        t3 = _step(term, lanes.splat(a, i + 3, k), y, t3)
+        t4 = _step(term, lanes.splat(a, i + 4, k), y, t4)
+        t5 = _step(term, lanes.splat(a, i + 5, k), y, t5)
+        lanes.fence()
+    return lanes.stack((t0, t1, t2, t3, t4, t5))
+
+
+@kernel
+def accumulate(term: int, a: Array, b: Array, sums: Array, fresh: bool) -> None:
+    """Add each pair's terms to `sums`, or overwrite it when `fresh`."""
+    width, length = lanes.width(b), a.shape[1]
+    for start in range(0, length, RUN):
+        stop = min(start + RUN, length)
+        packed, pitch = _pack(b, start, stop)
+        for i in range(0, len(a), _ROWS):
+            for panel in range(len(packed) // pitch):
+                top = panel * pitch - start
+                if term == PRODUCTS:
+                    block = _block(PRODUCTS, a, i, start, stop, packed, top)
+                else:
+                    block = _block(SQUARES, a, i, start, stop, packed, top)
+                if fresh and start == 0:
+                    lanes.store(sums, i, panel * width, block)
+                else:
+                    lanes.add_to(sums, i, panel * width, block)
+
+
+def pair_sums(term: int, a: Array, b: Array) -> Array:
+    """The sum of `term` over the features, for every profile of `a` with every one of `b`."""
+    sums = np.empty((len(a), len(b)), a.dtype if a.shape[1] <= SHORT else np.float64)
+    accumulate(term, a, b, sums, True)
+    return sums

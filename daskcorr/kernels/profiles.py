@@ -1,0 +1,85 @@
+"""Work done once for each profile, before any pair is compared."""
+
+import numpy as np
+
+from daskcorr.kernels.compiling import kernel, summing_kernel
+from daskcorr.types import Array
+
+
+@summing_kernel
+def _sum(values: Array) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k]
+    return total
+
+
+@summing_kernel
+def _sum_of_squares(values: Array) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] * values[k]
+    return total
+
+
+@kernel
+def unit_rows(block: Array, centre: bool) -> Array:
+    """Each row at length 1 in float64, centred if asked. A row with no length becomes zeros."""
+    result = np.empty(block.shape, np.float64)
+    length = block.shape[1]
+    for i in range(len(block)):
+        row = result[i]
+        origin = np.float64(block[i, 0]) if centre else 0.0  # a constant row becomes exact zeros
+        for k in range(length):
+            row[k] = block[i, k] - origin
+        if centre:
+            mean = _sum(row) / length
+            for k in range(length):
+                row[k] -= mean
+        squares = _sum_of_squares(row)
+        if not 1e-280 < squares < 1e280:  # the squares overflowed or underflowed
+            largest = 0.0
+            for k in range(length):
+                largest = max(largest, abs(row[k]))
+            if largest == 0:
+                continue
+            for k in range(length):
+                row[k] /= largest
+            squares = _sum_of_squares(row)
+        scale = 1 / np.sqrt(squares)
+        for k in range(length):
+            row[k] *= scale
+    return result
+
+
+@kernel
+def constant_rows(block: Array) -> Array:
+    """Whether each row's values, leaving out NaN, are all the same."""
+    result = np.ones(len(block), np.bool_)
+    for i in range(len(block)):
+        first = np.nan
+        for k in range(block.shape[1]):
+            if np.isnan(first):
+                first = block[i, k]
+            elif block[i, k] < first or block[i, k] > first:
+                result[i] = False
+                break
+    return result
+
+
+@kernel
+def average_ranks(block: Array, order: Array) -> Array:
+    """Each row's ranks from 1, ties averaged, given the `order` that sorts it. NaN stays NaN."""
+    ranks = np.empty(block.shape, np.float64)
+    length = block.shape[1]
+    for i in range(len(block)):
+        start = 0
+        while start < length:
+            value, stop = block[i, order[i, start]], start + 1
+            while stop < length and block[i, order[i, stop]] == value:
+                stop += 1
+            rank = np.nan if np.isnan(value) else (start + stop + 1) / 2
+            for k in range(start, stop):
+                ranks[i, order[i, k]] = rank
+            start = stop
+    return ranks

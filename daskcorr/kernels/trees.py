@@ -1,0 +1,33 @@
+"""Trees in SciPy's linkage format. Nothing here recurses: a tree may be a chain."""
+
+import numpy as np
+
+from daskcorr.kernels.compiling import kernel
+from daskcorr.types import Array
+
+
+@kernel
+def number_nodes(pairs: Array, heights: Array) -> Array:
+    """Rows of two nodes, height and size, for merges whose cluster takes the second's place."""
+    n = len(pairs) + 1
+    node, rows = np.arange(n), np.empty((n - 1, 4))
+    for t in range(n - 1):
+        height, size = heights[t], 0.0
+        for side in range(2):
+            child = node[pairs[t, side]]
+            rows[t, side] = child
+            size += 1 if child < n else rows[child - n, 3]
+            if child >= n:  # rounding must not put a parent below its child
+                height = max(height, rows[child - n, 2])
+        rows[t, 2], rows[t, 3], node[pairs[t, 1]] = height, size, n + t
+    return rows
+
+
+@kernel
+def roots(children: Array, merges: int) -> Array:
+    """The node that each leaf lies under once the first `merges` have been made."""
+    n = len(children) + 1
+    root = np.arange(n + merges)
+    for t in range(merges - 1, -1, -1):
+        root[children[t, 0]] = root[children[t, 1]] = root[n + t]
+    return root[:n]

@@ -1,0 +1,96 @@
+"""The `Metric` record and the table of those known by name."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from daskcorr.errors import InputError
+from daskcorr.io.survey import Survey
+from daskcorr.types import Array
+
+# SciPy's names.
+ALIASES = {"correlation": "signed_pearson", "cosine": "signed_cosine"}
+PRECOMPUTED = "precomputed"
+
+_REGISTRY: dict[str, "Metric"] = {}
+
+
+def unchanged(values: Array) -> Array:
+    """The step that does nothing."""
+    return values
+
+
+@dataclass(frozen=True)
+class Metric:
+    """How to get from profiles to distances: `finish(core(prepare(a), prepare(b)))`.
+
+    Attributes:
+        name: What `metric=` calls it.
+        core: Two prepared blocks, one profile a row, to a new tile of shape (len(a), len(b)).
+        prepare: A block of profiles to a block of prepared ones. It treats each row alone and
+            leaves its argument unchanged.
+        finish: An elementwise, non-decreasing function of a tile, which it may overwrite.
+        fused: `core` and `finish` in one pass, where that is faster.
+        formula: One line for the manual.
+        is_metric: Whether the triangle inequality holds.
+        is_euclidean: Whether these are Euclidean distances in some space, as Ward linkage needs.
+        options: The metric's own options, with their values.
+        configure: The record that follows from `options`, which it checks.
+        adapt: The record that suits a data set, given the survey of all its values.
+        undefined: Which profiles of a block the metric says nothing about.
+        min_length: The fewest values that a profile may have.
+        allows_missing: Whether profiles may hold NaN.
+        needs_float64: Whether prepared profiles stay float64 when the result is float32.
+        term_seconds: Rough time for one feature of one pair, which sizes tasks.
+    """
+
+    name: str
+    core: Callable[[Array, Array], Array]
+    prepare: Callable[[Array], Array] = unchanged
+    finish: Callable[[Array], Array] = unchanged
+    fused: Callable[[Array, Array], Array] | None = None
+    formula: str = ""
+    is_metric: bool = False
+    is_euclidean: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    configure: Callable[["Metric"], "Metric"] | None = None
+    adapt: Callable[["Metric", Survey], "Metric"] | None = None
+    undefined: Callable[[Array], Array] | None = None
+    min_length: int = 1
+    allows_missing: bool = False
+    needs_float64: bool = False
+    term_seconds: float = 1e-9
+
+    def between(self, a: Array, b: Array) -> Array:
+        """The tile of distances between two prepared blocks."""
+        return self.fused(a, b) if self.fused else self.finish(self.core(a, b))
+
+
+def register_metric(metric: Metric, *, overwrite: bool = False) -> Metric:
+    """Make `metric` available by name. The record travels with each job, so workers need not."""
+    if metric.name in (*ALIASES, PRECOMPUTED) or (metric.name in _REGISTRY and not overwrite):
+        raise InputError(f"a metric named {metric.name!r} exists; choose another name")
+    _REGISTRY[metric.name] = metric
+    return metric
+
+
+def metric_names() -> list[str]:
+    """The names of the registered metrics."""
+    return list(_REGISTRY)
+
+
+def get_metric(metric: str | Metric, **options: Any) -> Metric:
+    """The record of `metric`, with `options` applied."""
+    if not isinstance(metric, Metric):
+        name = ALIASES.get(metric, metric)
+        if name not in _REGISTRY:
+            known = [*_REGISTRY, *ALIASES, PRECOMPUTED]
+            close = difflib.get_close_matches(str(metric).lower(), known, n=5, cutoff=0.5)
+            raise InputError(f"there is no metric {metric!r}; try {', '.join(close or known)}")
+        metric = _REGISTRY[name]
+    if unknown := options.keys() - metric.options.keys():
+        takes = ", ".join(metric.options) or "none"
+        raise InputError(f"{metric.name} has no option {min(unknown)!r}; it takes {takes}")
+    metric = replace(metric, options={**metric.options, **options})
+    return metric.configure(metric) if metric.configure else metric

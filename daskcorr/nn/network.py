@@ -1,0 +1,55 @@
+"""The network of Lin and Wu 2026."""
+
+import math
+
+import torch
+from torch import nn
+
+
+class CNN(nn.Sequential):
+    """Two blocks of 3 x 3 convolution, batch normalisation and max pooling, then a dense head.
+
+    It gives one logit for two classes, and one for each class otherwise. The weights come from
+    `random_state` alone.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        n_classes: int = 2,
+        *,
+        channels: int = 1,
+        filters: tuple[int, int] = (8, 16),
+        hidden: int = 64,
+        random_state: int = 0,
+    ) -> None:
+        pooled = math.prod(math.ceil(side / 4) for side in shape)
+        with torch.device("meta"):  # layers made here draw nothing from the global generator
+            layers = [
+                *_block(channels, filters[0]),
+                *_block(*filters),
+                nn.Flatten(),
+                nn.Linear(filters[1] * pooled, hidden),
+                nn.ReLU(inplace=True),
+                nn.Linear(hidden, 1 if n_classes == 2 else n_classes),
+            ]
+        super().__init__(*layers)
+        self.to_empty(device="cpu")
+        generator = torch.Generator().manual_seed(random_state)
+        for layer in self:
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.reset_parameters()
+            elif isinstance(layer, nn.Conv2d | nn.Linear):
+                bound = layer.weight[0].numel() ** -0.5
+                for values in layer.parameters():
+                    nn.init.uniform_(values, -bound, bound, generator)
+
+
+def _block(inputs: int, outputs: int) -> list[nn.Module]:
+    return [
+        nn.Conv2d(inputs, outputs, 3, padding="same", bias=False),
+        # Small tables give few batches, so the running statistics must follow quickly.
+        nn.BatchNorm2d(outputs, momentum=0.3),
+        nn.MaxPool2d(2, ceil_mode=True),
+        nn.ReLU(inplace=True),  # the same as before the pooling, on a quarter of the values
+    ]

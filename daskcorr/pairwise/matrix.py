@@ -1,0 +1,185 @@
+"""`Distances`: a source of tiles with names and a record of how it was made."""
+
+import uuid
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from dask.task_spec import Task, TaskRef
+
+from daskcorr import __version__
+from daskcorr.errors import InputError, whole_number
+from daskcorr.pairwise import sweeps
+from daskcorr.pairwise.sources import Selection, Source, count
+from daskcorr.runtime import memory, place, tiling
+from daskcorr.types import Array
+
+
+class Distances:
+    """A labelled, symmetric distance matrix whose entries are made when they are needed.
+
+    Get one from `dc.distances` or `dc.load`.
+
+    Attributes:
+        names: The profiles' names.
+        axis: "obs" or "var".
+        record: The metric, its options and the preprocessing, as plain values.
+    """
+
+    def __init__(
+        self,
+        source: Source | Callable[[], Source],
+        names: pd.Index,
+        axis: str,
+        record: Mapping[str, Any],
+    ) -> None:
+        self._source, self.names, self.axis, self.record = source, names, axis, dict(record)
+
+    @property
+    def source(self) -> Source:
+        """Where the tiles come from. Lazy data is first read here."""
+        if not isinstance(self._source, Source):
+            self._source = self._source()
+        return self._source
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        held = type(self._source).__name__ if isinstance(self._source, Source) else "not yet read"
+        return f"<Distances: {len(self):,} {self.axis} by {self.metric}, {self.dtype}, {held}>"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(n, n)."""
+        return len(self), len(self)
+
+    @property
+    def dtype(self) -> Array:
+        """float32 or float64."""
+        return np.dtype(self.record["dtype"])
+
+    @property
+    def metric(self) -> str:
+        """The metric's name."""
+        return str(self.record["metric"])
+
+    @property
+    def is_metric(self) -> bool:
+        """Whether the triangle inequality holds."""
+        return self.source.facts.is_metric
+
+    @property
+    def is_euclidean(self) -> bool:
+        """Whether these are Euclidean distances in some space."""
+        return self.source.facts.is_euclidean
+
+    @property
+    def undefined(self) -> Array:
+        """For each profile, whether it is constant and so has no correlation."""
+        return self.source.facts.undefined.copy()
+
+    def tile(self, rows: Any, cols: Any) -> Array:
+        """The distances from `rows` to `cols`, each a slice, positions, names or a mask."""
+        rows, cols = self._selection(rows), self._selection(cols)
+        memory.require(count(rows) * count(cols) * self.dtype.itemsize, "the tile", "ask for less")
+        return sweeps.rectangle(self.source, rows, cols)
+
+    def take(self, indices: Any) -> "Distances":
+        """The distances among the profiles at `indices`, which may repeat. Nothing is computed."""
+        chosen = np.arange(len(self))[self._selection(indices)]
+        if not len(chosen):
+            raise InputError("take needs at least one profile")
+        ready = isinstance(self._source, Source)
+        source = self.source.take(chosen) if ready else partial(_taken, self, chosen)
+        return Distances(source, self.names[chosen], self.axis, self.record)
+
+    def sweep(self, reducer: sweeps.Reducer) -> Array:
+        """Fold every column of the matrix with `reducer`, in parallel, holding only tiles."""
+        return sweeps.sweep(self.source, reducer, label="sweeping")
+
+    def to_numpy(self) -> Array:
+        """The whole matrix, as a new array."""
+        self._require_room()
+        return sweeps.full_matrix(self.source, _USE_TILES)
+
+    def persist(self) -> "Distances":
+        """These distances, held in memory."""
+        self._require_room()
+        return Distances(sweeps.in_memory(self.source), self.names, self.axis, self.record)
+
+    def to_xarray(self, *, chunks: int = 4096) -> xr.DataArray:
+        """The matrix as a Dask-backed array, with dimensions `obs_0` and `obs_1` (or `var_`)."""
+        import dask.array as da
+
+        spans = tiling.spans(len(self), whole_number("chunks", chunks))
+        name, origin = (f"{role}-{uuid.uuid4().hex}" for role in ("distances", "source"))
+        if place.client():
+            _ = self.source  # on a cluster the data is read by all workers, not by one task
+        graph: dict[Any, Any] = {origin: Task(origin, partial(_source_of, self))}
+        for i, j in np.ndindex(len(spans), len(spans)):
+            graph[name, i, j] = Task((name, i, j), _chunk, TaskRef(origin), spans[i], spans[j])
+        sizes = tuple(map(tiling.size, spans))
+        values = da.Array(graph, name, (sizes, sizes), dtype=self.dtype)
+        labels = [(f"{self.axis}_{side}", self.names) for side in (0, 1)]
+        return xr.DataArray(values, coords=labels, name="distances", attrs=self.describe())
+
+    def describe(self, **steps: Any) -> dict[str, Any]:
+        """The attributes of a result made from these distances by `steps`."""
+        return {**self.record, "axis": self.axis, **steps, "version": __version__}
+
+    def _require_room(self) -> None:
+        """Refuse before lazy data is read."""
+        if not isinstance(self._source, Source):
+            n = len(self)
+            memory.require(n * n * self.dtype.itemsize, f"the {n:,} x {n:,} matrix", _USE_TILES)
+
+    def _selection(self, chosen: Any) -> Selection:
+        n = len(self)
+        if isinstance(chosen, slice):
+            start, stop, step = chosen.indices(n)
+            return slice(start, max(start, stop)) if step == 1 else np.arange(start, stop, step)
+        chosen = np.atleast_1d(np.asarray(chosen))
+        if chosen.dtype == bool and chosen.shape == (n,):
+            return np.flatnonzero(chosen)
+        if chosen.dtype.kind in "OUT" and chosen.ndim == 1:
+            found = self.names.get_indexer_for(chosen)
+            if (found < 0).any():
+                absent = next(name for name in chosen if name not in self.names)
+                raise InputError(f"no profile is named {str(absent)!r}")
+            return found
+        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+            raise InputError("choose profiles by a slice, positions, names, or one flag for each")
+        if chosen.size and not -n <= chosen.min() <= chosen.max() < n:
+            raise InputError(f"positions must be below {n:,}, the number of profiles")
+        return chosen.astype(np.intp) % n
+
+
+_USE_TILES = "use dc.save or to_xarray, which go by tiles"
+
+
+def _taken(whole: Distances, chosen: Array) -> Source:
+    return whole.source.take(chosen)
+
+
+def _source_of(distances: Distances) -> Source:
+    with place.as_task(None):
+        return distances.source
+
+
+def _chunk(source: Source, rows: slice, cols: slice) -> Array:
+    if rows.start > cols.start:
+        return sweeps.grid_block(source, cols, rows).T
+    return sweeps.grid_block(source, rows, cols)
+
+
+def require_distances(given: Any, function: str) -> None:
+    """Refuse anything but a `Distances`, so that a matrix is never mistaken for data."""
+    if not isinstance(given, Distances):
+        raise InputError(
+            f"{function} takes a Distances, not {type(given).__name__}; call dc.distances(data), "
+            'or dc.distances(matrix, metric="precomputed") for a square of distances'
+        )

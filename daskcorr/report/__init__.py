@@ -1,0 +1,1 @@
+"""One self-contained HTML file for a command's results."""

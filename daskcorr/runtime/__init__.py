@@ -1,0 +1,1 @@
+"""Where work runs, how it is cut up, and how much memory it may take."""

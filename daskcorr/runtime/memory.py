@@ -1,0 +1,70 @@
+"""The memory budget: the `dask.config` key `daskcorr.memory`, or a share of what there is."""
+
+import dask
+from dask.utils import parse_bytes
+
+from daskcorr.errors import BudgetError, InputError
+from daskcorr.runtime import cluster, place
+
+DEFAULT_SHARE = 0.5
+# Any machine has this much, and asking for the true limit costs a slow import.
+_ALWAYS_THERE = 128 * 2**20
+
+
+def configured() -> int | None:
+    """The budget that the user set, in bytes."""
+    if (given := place.task_budget()) is not None:
+        return given
+    setting = dask.config.get("daskcorr.memory", None)
+    if setting is None:
+        return None
+    try:
+        size = parse_bytes(setting)
+    except (ValueError, AttributeError):
+        size = 0
+    if size <= 0:
+        raise InputError(f"the memory budget {setting!r} is not a size; write it like '4GB'")
+    return size
+
+
+def budget(*, local: bool = False) -> int:
+    """The bytes that a job may hold in one process: this one and, unless `local`, any worker."""
+    if (size := configured()) is not None:
+        return size
+    limit = cluster.memory_limit()
+    if not local and (client := place.client()):
+        limit = min(limit, cluster.memory_limit(client))
+    return int(DEFAULT_SHARE * limit)
+
+
+def task_share(*, local: bool = False) -> int:
+    """The part of the budget that falls to one of the tasks running in a process."""
+    client = None if local else place.client()
+    running = max(cluster.worker_threads(client)) if client else place.threads()
+    return budget(local=local) // running
+
+
+def fits(nbytes: float, *, local: bool = False) -> bool:
+    """Whether `nbytes` are within the budget."""
+    if nbytes <= _ALWAYS_THERE and configured() is None:
+        return True
+    return nbytes <= budget(local=local)
+
+
+def require(nbytes: float, what: str, way_out: str, *, local: bool = True) -> None:
+    """Refuse `what` unless its `nbytes` are within the budget."""
+    if not fits(nbytes, local=local):
+        raise BudgetError(
+            f"{what} needs {readable(nbytes)}, but the memory budget is "
+            f"{readable(budget(local=local))}; {way_out}, or raise the budget "
+            "(--memory, or daskcorr.memory in dask.config)"
+        )
+
+
+def readable(nbytes: float) -> str:
+    """A size in the decimal units that budgets are written in."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if nbytes < 999.5:
+            return f"{nbytes:.3g} {unit}"
+        nbytes /= 1000
+    return f"{nbytes:,.1f} TB"

@@ -1,0 +1,113 @@
+"""Run one function over many items, on Dask's threads or on the active cluster."""
+
+import threading
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import dask.threaded
+from dask.local import get_sync
+from dask.task_spec import DataNode, Task, TaskRef
+
+from daskcorr.runtime import cluster, memory, place
+from daskcorr.runtime.progress import progress
+
+
+def run(
+    function: Callable[..., Any],
+    items: Sequence[Any],
+    *shared: Any,
+    consume: Callable[[Any], object] | None = None,
+    graph: Mapping[Any, Any] | None = None,
+    label: str | None = None,
+    local: bool = False,
+) -> list[Any]:
+    """Return `function(*shared, item)` for each item, in order.
+
+    `shared` values reach each worker once and must not be changed by tasks on a cluster.
+    `consume` takes the results one at a time and in order, in place of the list. With `graph`,
+    the items are Dask tasks that draw on it. `local` keeps the work on this process's threads,
+    for data that is here already. Work started from inside a task runs serially.
+    """
+    results: list[Any] = []
+    client = None if local else place.client()
+    with progress(label if len(items) > 1 else None, len(items)) as count:
+
+        def deliver(result: Any) -> None:
+            (consume or results.append)(result)
+            count()
+
+        if client:
+            _on_cluster(client, function, items, shared, graph, deliver)
+        elif graph is None and (len(items) < 2 or place.in_task()):
+            for item in items:
+                deliver(function(*shared, item))
+        else:
+            _on_threads(function, items, shared, graph, deliver)
+    return results
+
+
+def _keys(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
+    # Dask starts independent tasks in the reverse order of their keys, compared as text.
+    name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
+    return [(name, f"{count - position:09}") for position in range(count)]
+
+
+def _call(function: Callable[..., Any], budget: int | None, *args: Any) -> Any:
+    with place.as_task(budget):
+        return function(*map(cluster.unwrap, args))
+
+
+def _on_cluster(
+    client: Any,
+    function: Callable[..., Any],
+    items: Sequence[Any],
+    shared: Sequence[Any],
+    graph: Mapping[Any, Any] | None,
+    deliver: Callable[[Any], None],
+) -> None:
+    futures = [cluster.share(client, value) for value in shared]
+    references = [TaskRef(future.key) for future in futures]
+    budget, keys = memory.task_share(), _keys(function, len(items))[::-1]
+    tasks = {
+        key: Task(key, _call, function, budget, *references, _node(item, graph))
+        for key, item in zip(keys, items, strict=True)
+    }
+    cluster.gather_in_order(client, {**(graph or {}), **tasks}, keys, deliver)
+
+
+def _node(item: Any, graph: Mapping[Any, Any] | None) -> Any:
+    return DataNode(None, item) if graph is None else item
+
+
+def _on_threads(
+    function: Callable[..., Any],
+    items: Sequence[Any],
+    shared: Sequence[Any],
+    graph: Mapping[Any, Any] | None,
+    deliver: Callable[[Any], None],
+) -> None:
+    threads, budget = place.threads(), memory.configured()
+    share = None if budget is None else budget // threads
+    early: dict[int, Any] = {}
+    lock, due = threading.Lock(), 0
+
+    def task(position: int, item: Any) -> None:
+        nonlocal due
+        result = _call(function, share, *shared, item)
+        with lock:
+            early[position] = result
+            while due in early:
+                deliver(early.pop(due))
+                due += 1
+
+    keys = _keys(function, len(items))
+    tasks = {
+        key: Task(key, task, position, _node(item, graph))
+        for position, (key, item) in enumerate(zip(keys, items, strict=True))
+    }
+    everything = {**(graph or {}), **tasks}
+    if threads == 1:
+        get_sync(everything, keys)
+    else:
+        dask.threaded.get(everything, keys, num_workers=threads)

@@ -1,0 +1,36 @@
+"""Cutting ranges into tiles, and work into tasks."""
+
+import math
+
+from daskcorr.runtime import place
+
+# A task on a cluster costs about 3 ms, and one on a thread about 0.2 ms.
+TASK_SECONDS = 0.1
+_WORTH_A_THREAD = 0.001
+_MOST_TASKS_A_SLOT = 256
+
+
+def spans(stop: int, step: int, start: int = 0) -> list[slice]:
+    """Consecutive slices of `step` from `start` to `stop`; the last may be short."""
+    return [slice(i, min(i + step, stop)) for i in range(start, stop, step)]
+
+
+def size(span: slice) -> int:
+    """The length of a slice with explicit ends."""
+    return int(span.stop - span.start)
+
+
+def task_count(seconds: float, *, local: bool = False) -> int:
+    """How many tasks to make of about `seconds` of work, so that every slot gets as many."""
+    if seconds < _WORTH_A_THREAD or place.in_task():
+        return 1
+    slots = place.slots(local=local)
+    if not local and place.client() and seconds < slots * TASK_SECONDS:
+        return math.ceil(seconds / TASK_SECONDS)
+    return slots * min(math.ceil(seconds / TASK_SECONDS / slots), _MOST_TASKS_A_SLOT)
+
+
+def task_spans(stop: int, seconds: float, *, multiple: int = 1, local: bool = False) -> list[slice]:
+    """Cut `range(stop)`, which takes about `seconds`, into tasks that start at a `multiple`."""
+    step = math.ceil(stop / task_count(seconds, local=local) / multiple) * multiple
+    return spans(stop, max(step, 1))

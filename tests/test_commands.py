@@ -1,0 +1,155 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+import daskcorr as dc
+from tests.test_reading import AWKWARD
+from tests.test_stores import snapshot
+
+STEPS = "--target-sum 1e4 --log1p --n-top-genes 100 --scale --n-pcs 8"
+
+
+@pytest.fixture(autouse=True)
+def counts(tmp_path):
+    adata = dc.datasets.counts(120, 300, n_types=3)
+    adata.write_h5ad(tmp_path / "x.h5ad")
+    return adata
+
+
+def python(*args, **environment):
+    done = subprocess.run(
+        [sys.executable, *map(str, args)],
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("method", ["pam", "fast", "ward"])
+def test_cluster(method, command, counts):
+    command(f"cluster x.h5ad {STEPS} -k 3 --method {method} --bootstrap 5 --label label -o out")
+    labels, result = pd.read_csv("out/labels.csv"), dc.load("out/result.zarr")
+    assert labels.columns[:2].tolist() == ["name", "cluster"]
+    assert labels["name"].tolist() == counts.obs_names.tolist()
+    assert np.array_equal(result.labels, labels["cluster"])
+    assert result.ari == pytest.approx(adjusted_rand_score(counts.obs["label"], labels["cluster"]))
+    assert result.ari > 0.9
+    assert (result.jaccard.shape, result.preprocessing["n_pcs"]) == ((5, 3), 8)
+    assert "3 of 3 clusters held up" in Path("out/report.html").read_text()
+
+
+def test_distances_feed_cluster(command, counts):
+    command("distances x.h5ad --log1p --metric sqrt_abs_spearman --alpha 2 -o d.zarr")
+    expected = dc.distances(np.log1p(counts.X), metric="sqrt_abs_spearman", alpha=2)
+    assert np.array_equal(dc.load("d.zarr").to_numpy(), expected.to_numpy())
+    command("cluster d.zarr -k 4 -o out")
+    assert np.array_equal(pd.read_csv("out/labels.csv")["cluster"], dc.pam(expected, 4).labels)
+    command("cluster d.zarr -k 4 --scale -o other", fails="--scale does not apply")
+
+
+def test_train(command):
+    command(f"train x.h5ad {STEPS} --label label --n-splits 2 --n-repeats 2 --max-epochs 2 -o out")
+    assert pd.read_csv("out/scores.csv").groupby("model").size().to_dict() == {
+        "euclidean": 4,
+        "linear": 4,
+        "shuffled": 4,
+    }
+    assert "linear model" in Path("out/report.html").read_text()
+
+
+def test_names_are_inert_in_csv_and_html(command, rng):
+    pd.DataFrame(rng.random((6, 5)), AWKWARD).to_csv("genes.tsv", sep="\t")
+    command("cluster genes.tsv --rows var --axis var -k 6 -o out")
+    names = pd.read_csv("out/labels.csv", converters={0: str})["name"].tolist()
+    assert names == [name.replace("=", "'=") for name in AWKWARD]
+    assert dc.load("out/result.zarr")["var"].values.tolist() == AWKWARD
+    assert "&lt;b&gt;x" in Path("out/report.html").read_text()
+
+
+def test_existing_output(command, tmp_path):
+    command("cluster x.h5ad -k 3 -o out")
+    Path("out/notes.txt").write_text("mine")
+    command("cluster x.h5ad -k 3 -o out --memory 1GB --threads 1")
+    before = snapshot(tmp_path)
+    command("cluster x.h5ad -k 4 -o out", fails="--overwrite")
+    command("cluster x.h5ad -k 999 -o out --overwrite", fails="only 120")
+    assert snapshot(tmp_path) == before
+    command("cluster x.h5ad -k 4 -o out --overwrite")
+    assert pd.read_csv("out/labels.csv")["cluster"].max() == 3
+    assert Path("out/notes.txt").read_text() == "mine"
+    Path("theirs").mkdir()
+    Path("theirs/labels.csv").write_text("mine")
+    command("cluster x.h5ad -k 4 -o theirs --overwrite", fails="did not write it")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("cluster y.h5ad -k 2 -o out", "y.h5ad does not exist"),
+        ("cluster x.h5ad -o out", "Missing option '-k'"),
+        ("cluster x.h5ad -k 0 -o out", "at least 1"),
+        ("cluster x.h5ad -k 2 --metric pearson -o out", "no metric 'pearson'; try"),
+        ("cluster x.h5ad -k 2 --label kind -o out", "no column 'kind'"),
+        ("cluster x.h5ad -k 2 --method ward --metric cosine -o out", "Ward needs"),
+        ("cluster x.h5ad -k 2 --memory lots -o out", "not a size"),
+        ("cluster x.h5ad -k 2 --memory 1kB -o out", "budget is 1 kB"),
+        ("distances x.h5ad -o x.h5ad --overwrite", "over the input"),
+        ("train x.h5ad --label label --n-splits 99 -o out", "--n-splits"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(line, message, command, tmp_path):
+    before = snapshot(tmp_path)
+    command(line, fails=message)
+    assert snapshot(tmp_path) == before
+
+
+def test_khan_on_threads_and_on_workers(command, client, shared):
+    line = "cluster --scale --metric sqrt_abs_pearson -k 4 --bootstrap 100 --label label"
+    data = shared / "data/cancer_clustering/khan-2001.h5ad"
+    command(line, data, "-o", "threads")
+    python(
+        "-m",
+        "daskcorr",
+        *line.split(),
+        data,
+        "-o",
+        "workers",
+        "--scheduler",
+        client.scheduler.address,
+    )
+    assert dc.load("threads/result.zarr").identical(dc.load("workers/result.zarr"))
+
+
+def test_a_local_cluster_listens_on_loopback_only(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    listening = [c for p in processes for c in p.net_connections() if c.status == "LISTEN"]
+    assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, daskcorr.cli; print({'numpy', 'dask', 'pandas'} & sys.modules.keys())"
+    assert python("-c", code) == "set()\n"
+
+
+def test_a_second_run_compiles_nothing_and_clustering_needs_no_torch(command):
+    line = f"cluster x.h5ad {STEPS} -k 3 --bootstrap 2 -o out"
+    command(line)
+    code = f"import sys, daskcorr.cli as c; c.main({line.split()}, standalone_mode=False)"
+    code += "; assert 'torch' not in sys.modules"
+    log = python("-c", code, NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in log
+    assert "data saved" not in log
+
+
+def test_the_demo(tmp_path):
+    assert "report.html" in python(Path(__file__).parents[1] / "examples/demo.py", tmp_path, 100)
+    assert dc.load(tmp_path / "clusters/result.zarr").sizes["replicate"] == 100

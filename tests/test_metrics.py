@@ -1,0 +1,151 @@
+import itertools
+
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+import daskcorr as dc
+from daskcorr.metrics import get_metric, registry
+from tests import oracles
+from tests.containers import frame
+
+seeds = st.integers(0, 2**32)
+
+
+def square(values, metric, **options):
+    return dc.distances(np.asarray(values), metric=metric, **options).to_numpy()
+
+
+def test_euclidean_far_from_the_origin():
+    assert square(np.float32([[20000, 0], [20001, 0], [0, 0]]), "euclidean")[0, 1] == 1
+
+
+def test_euclidean_does_not_wrap_small_integers():
+    assert square(np.uint8([[0, 0], [200, 200]]), "euclidean")[0, 1] == pytest.approx(282.843, 1e-5)
+
+
+def test_euclidean_keeps_the_digits_of_float64_input():
+    assert square([[1e6], [1e6 + 1e-3], [0]], "euclidean")[0, 1] == pytest.approx(1e-3, 1e-4)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+@pytest.mark.parametrize("metric", ["euclidean", "sqrt_abs_pearson", "signed_cosine"])
+def test_extreme_magnitudes(metric, size, rng):
+    values = np.float32(size * rng.normal(size=(6, 9)))
+    oracles.assert_precise(square(values, metric), oracles.matrix(metric, values), metric)
+
+
+def test_multiples_are_at_distance_zero(rng):
+    x = rng.normal(size=300).astype(np.float32)
+    assert 0 <= square([x, 3 * x, -x], "sqrt_abs_pearson").max() < 2e-5
+
+
+def test_spiked_profiles_stay_precise(rng):
+    """Equal tiny terms after one large one round the same way every time."""
+    values = np.zeros((40, 5000), np.float32)
+    values[:, 0], values[:, 1] = 1, np.geomspace(1e-3, 1, 40)
+    for metric in ("sqrt_abs_pearson", "sqrt_sq_pearson"):
+        oracles.assert_precise(square(values, metric), oracles.matrix(metric, values), metric)
+
+
+def test_spearman_ranks_whole_profiles_not_chunks():
+    values = da.from_array(np.array([[1, 2, 3, 4], [1, 3, 2, 4]]), chunks=2)
+    assert dc.distances(values, metric="signed_spearman").to_numpy()[0, 1] == pytest.approx(
+        0.2, 1e-5
+    )
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_constant_profile_is_named_and_has_no_correlation(order):
+    table = frame(np.array([[1, 2, 3], [3, 2, 1], [5, 5, 5]])).iloc[list(order)]
+    with pytest.warns(UserWarning, match="'s2'") as caught:
+        found = dc.distances(table, metric="correlation").to_xarray()
+    assert len(caught) == 1
+    assert found.loc["s0", "s1"] == pytest.approx(2)
+    assert found.loc["s2", ["s0", "s1", "s2"]].values.tolist() == [1, 1, 0]
+
+
+def test_only_all_zero_is_undefined_for_cosine():
+    with pytest.warns(UserWarning, match="'1'"):
+        found = dc.distances([[5, 5], [0, 0], [1, 2]], metric="cosine")
+    assert found.undefined.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("alpha", [0.3, 1, 2, 6])
+def test_alpha(alpha, rng):
+    values = rng.normal(size=(30, 12)).astype(np.float32)
+    found = dc.distances(values, metric="sqrt_abs_pearson", alpha=alpha)
+    expected = oracles.matrix("sqrt_abs_pearson", values, alpha=alpha)
+    oracles.assert_precise(found.to_numpy(), expected, found.metric)
+    assert found.is_metric == (alpha >= 1)
+
+
+@pytest.mark.parametrize("name", ["correlation", "cosine", "euclidean"])
+def test_scipy_names_mean_the_same(name, rng):
+    values = rng.normal(size=(9, 5))
+    np.testing.assert_allclose(square(values, name), cdist(values, values, name), atol=2e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*undefined")
+@pytest.mark.parametrize("metric", [m for m in dc.metric_names() if get_metric(m).is_metric])
+@given(seed=seeds, length=st.integers(3, 8))
+def test_triangle_inequality(metric, seed, length):
+    d = square(np.random.default_rng(seed).integers(0, 6, (12, length)), metric)
+    assert (d[:, :, None] <= d[:, None, :] + d[None, :, :] + 1e-5).all()
+
+
+def test_abs_form_breaks_the_triangle_inequality_and_says_so():
+    found = dc.distances([[6, 4, 9], [6, 9, 5], [3, 10, 7]], metric="abs_pearson")
+    d = found.to_numpy()
+    assert d[0, 1] + d[1, 2] < d[0, 2]
+    assert not found.is_metric
+
+
+@pytest.mark.parametrize("metric", [m for m in dc.metric_names() if get_metric(m).is_euclidean])
+def test_euclidean_flag_means_an_embedding_exists(metric, rng):
+    d = square(rng.gamma(2, size=(25, 6)), metric, dtype="float64")
+    centring = np.eye(25) - 1 / 25
+    assert np.linalg.eigvalsh(-centring @ d**2 @ centring).min() > -1e-9
+
+
+@pytest.mark.parametrize("correlation", oracles.CORRELATIONS)
+@given(seed=seeds)
+def test_correlations_ignore_scale_and_abs_ignores_sign(correlation, seed):
+    rng = np.random.default_rng(seed)
+    values, factors = rng.normal(size=(8, 10)), rng.uniform(0.1, 9, (8, 1))
+    shift = 0 if correlation == "cosine" else rng.normal(size=(8, 1))
+    for form, signs in (("signed", 1), ("sqrt_abs", rng.choice([-1, 1], (8, 1)))):
+        metric, moved = f"{form}_{correlation}", values * factors * signs + shift
+        np.testing.assert_allclose(square(moved, metric), square(values, metric), atol=2e-5)
+
+
+def test_a_registered_metric_works_everywhere(scheduler, rng, monkeypatch):
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
+    core = lambda a, b: np.abs(a[:, None] - b).max(axis=2)  # noqa: E731
+    dc.register_metric(dc.Metric("chebyshev", core, prepare=np.sqrt, is_metric=True))
+    values = rng.random((40, 5))
+    found = dc.distances(values, metric="chebyshev")
+    expected = cdist(values**0.5, values**0.5, "chebyshev")
+    np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-6)
+    assert sorted(dc.pam(found, 3).medoids) == oracles.classic_pam(expected, 3)
+    with pytest.raises(ValueError, match="exists"):
+        dc.register_metric(dc.Metric("chebyshev", core))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "sqrt_abs_person"}, "try sqrt_abs_pearson"),
+        ({"metric": "euclidean", "alpha": 2}, "no option 'alpha'"),
+        ({"metric": "sqrt_abs_pearson", "alpha": 0}, "alpha must be a positive"),
+        ({"axis": "genes"}, "axis must be one of obs, var"),
+        ({"axis": "var"}, "at least 3 values"),
+        ({"dtype": "int8"}, "float32 or float64"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        dc.distances([[1, 2, 4], [3, 1, 2]], **options)
