@@ -43,7 +43,7 @@ def long_profiles():
     )
     rate = values.size * len(values) / time / 1e9
     notes = (
-        f"{rate:.0f} GFLOP/s over the upper triangle, {blas / 2 / time:.0%} of BLAS's float32 rate; "
+        f"{rate:.0f} GFLOP/s over the upper triangle, {blas / 2 / time:.0%} of sgemm's rate; "
         f"{single / time:.1f}x `np.corrcoef` in float32"
     )
     yield Row("Full matrix, 10,000 x 1,000", time, "`np.corrcoef`", corrcoef, notes)

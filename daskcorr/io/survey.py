@@ -23,7 +23,6 @@ class Survey:
     first_missing: Cell | None
     first_infinite: Cell | None
     exact_in_float32: bool
-    nonzero: int
     digest: str
 
     @property
@@ -45,7 +44,6 @@ class Survey:
             first_missing=first([part.first_missing for part in parts]),
             first_infinite=first([part.first_infinite for part in parts]),
             exact_in_float32=all(part.exact_in_float32 for part in parts),
-            nonzero=sum(part.nonzero for part in parts),
             digest=hashlib.sha256(" ".join(part.digest for part in parts).encode()).hexdigest(),
         )
 
@@ -65,8 +63,7 @@ def survey_block(block: Array) -> Survey:
         exact = finite.dtype == np.float32 or np.array_equal(finite, finite.astype(np.float32))
     parts = (values, block.indices, block.indptr) if sparse.issparse(block) else (values,)
     digest = f"{block.shape} {[zlib.crc32(np.ascontiguousarray(part).data) for part in parts]}"
-    nonzero = values.size if sparse.issparse(block) else int(np.count_nonzero(values != 0))
-    return Survey(float(low), float(high), missing, infinite, bool(exact), nonzero, digest)
+    return Survey(float(low), float(high), missing, infinite, bool(exact), digest)
 
 
 def _first(block: Array, flagged: Array) -> Cell | None:

@@ -17,6 +17,8 @@ PRODUCTS, SQUARES = range(2)
 RUN = 128
 # Up to this many features, the runs are few enough to be added in that precision too.
 SHORT = 8 * RUN
+_SLAB = 4 * RUN  # six rows of this many features stay in the first cache,
+_PACKED_BYTES = 2**18  # and this much of the second block in the second
 _ROWS = 6  # twelve accumulators, two loads and a broadcast fill the sixteen AVX2 registers
 
 
@@ -56,24 +58,34 @@ def _block(term: int, a: Array, i: int, start: int, stop: int, packed: Array, to
     return lanes.stack((t0, t1, t2, t3, t4, t5))
 
 
+@inlined
+def _any_block(
+    term: int, a: Array, i: int, start: int, stop: int, packed: Array, top: int
+) -> Array:
+    """`_block`, compiled once for each term so that its loop holds no branch."""
+    if term == PRODUCTS:
+        return _block(PRODUCTS, a, i, start, stop, packed, top)
+    return _block(SQUARES, a, i, start, stop, packed, top)
+
+
 @kernel
 def accumulate(term: int, a: Array, b: Array, sums: Array, fresh: bool) -> None:
     """Add each pair's terms to `sums`, or overwrite it when `fresh`."""
-    width, length = lanes.width(b), a.shape[1]
-    for start in range(0, length, RUN):
-        stop = min(start + RUN, length)
-        packed, pitch = _pack(b, start, stop)
-        for i in range(0, len(a), _ROWS):
-            for panel in range(len(packed) // pitch):
-                top = panel * pitch - start
-                if term == PRODUCTS:
-                    block = _block(PRODUCTS, a, i, start, stop, packed, top)
-                else:
-                    block = _block(SQUARES, a, i, start, stop, packed, top)
-                if fresh and start == 0:
-                    lanes.store(sums, i, panel * width, block)
-                else:
-                    lanes.add_to(sums, i, panel * width, block)
+    length = a.shape[1]
+    group = _PACKED_BYTES // (min(length, _SLAB) * lanes.LINE_BYTES) * lanes.width(b)
+    for first in range(0, length, _SLAB):
+        last = min(first + _SLAB, length)
+        for left in range(0, len(b), group):
+            packed, pitch = _pack(b[left : left + group], first, last)
+            for i in range(0, len(a), _ROWS):
+                for panel in range(len(packed) // pitch):
+                    top, j = panel * pitch - first, left + panel * lanes.width(b)
+                    for start in range(first, last, RUN):
+                        block = _any_block(term, a, i, start, min(start + RUN, last), packed, top)
+                        if fresh and start == 0:
+                            lanes.store(sums, i, j, block)
+                        else:
+                            lanes.add_to(sums, i, j, block)
 
 
 def pair_sums(term: int, a: Array, b: Array) -> Array:

@@ -93,6 +93,9 @@ class _Matrix:
     def address(self, i: Any, j: Any) -> Any:
         return self.builder.gep(self.data, [self.builder.add(self.builder.mul(i, self.length), j)])
 
+    def below(self, at: Any, rows: Any) -> Any:
+        return self.builder.gep(at, [self.builder.mul(self.length, rows)])
+
     def clamped(self, i: Any) -> Any:
         last = self.builder.sub(self.height, i.type(1))
         return self.builder.select(self.builder.icmp_signed("<", i, last), i, last)
@@ -112,16 +115,16 @@ class _Matrix:
                 limit = _splat(builder, builder.trunc(left, _INT32), width)
                 emit(builder.icmp_signed("<", _indices(range(width)), limit))
 
-    def read(self, i: Any, j: Any, width: int, mask: Any) -> Any:
+    def read(self, at: Any, width: int, mask: Any) -> Any:
         vector = ir.VectorType(self.element, width)
-        at = self.builder.bitcast(self.address(i, j), vector.as_pointer())
+        at = self.builder.bitcast(at, vector.as_pointer())
         if mask is None:
             return self.builder.load(at, align=1)
         args = at, _INT32(1), mask, ir.Constant(vector, None)
         return _call(self.builder, "masked.load.{}.p0", vector, vector, *args)
 
-    def write(self, i: Any, j: Any, row: Any, mask: Any) -> None:
-        at = self.builder.bitcast(self.address(i, j), row.type.as_pointer())
+    def write(self, at: Any, row: Any, mask: Any) -> None:
+        at = self.builder.bitcast(at, row.type.as_pointer())
         if mask is None:
             self.builder.store(row, at, align=1)
         else:
@@ -153,9 +156,12 @@ def _loader(shape: Callable[[int], tuple[int, int]]) -> Any:
             slot = cgutils.alloca_once(builder, context.get_value_type(block))
 
             def emit(mask: Any) -> None:
-                rows = [builder.add(top, top.type(r)) for r in range(block.rows)]
-                rows = rows if mask is None else list(map(matrix.clamped, rows))
-                values = [matrix.read(row, left, block.width, mask) for row in rows]
+                values, corner = [], matrix.address(top, left)
+                for r in map(top.type, range(block.rows)):
+                    at = matrix.below(corner, r)
+                    if mask is not None:
+                        at = matrix.address(matrix.clamped(builder.add(top, r)), left)
+                    values.append(matrix.read(at, block.width, mask))
                 builder.store(cgutils.pack_array(builder, values), slot)
 
             matrix.access(top, left, block, emit)
@@ -181,7 +187,9 @@ def load_line(_: Any, array: Any, i: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         matrix, row = _Matrix(context, builder, array, args[0]), args[1]
         matrix.length = row.type(block.width)
-        return cgutils.pack_array(builder, [matrix.read(row, row.type(0), block.width, None)])
+        return cgutils.pack_array(
+            builder, [matrix.read(matrix.address(row, row.type(0)), block.width, None)]
+        )
 
     return block(array, types.intp), generate
 
@@ -251,13 +259,13 @@ def _writer(*, adds: bool) -> Any:
 
             def emit(mask: Any) -> None:
                 for r, value in enumerate(_split(builder, values)):
-                    row = builder.add(top, top.type(r))
-                    exists = builder.icmp_signed("<", row, matrix.height)
+                    at = matrix.below(matrix.address(top, left), top.type(r))
+                    exists = builder.icmp_signed("<", builder.add(top, top.type(r)), matrix.height)
                     with builder.if_then(cgutils.true_bit if mask is None else exists):
                         new = _convert(builder, value, matrix.element)
                         if adds:
-                            new = builder.fadd(matrix.read(row, left, block.width, mask), new)
-                        matrix.write(row, left, new, mask)
+                            new = builder.fadd(matrix.read(at, block.width, mask), new)
+                        matrix.write(at, new, mask)
 
             matrix.access(top, left, block, emit)
 

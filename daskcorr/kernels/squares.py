@@ -53,10 +53,12 @@ def place_transposed(tile: Array, matrix: Array, top: int, left: int) -> None:
 @kernel
 def mirror(matrix: Array) -> None:
     """Copy the upper triangle of a square to its lower one."""
-    for left in range(0, len(matrix), _STRIP):
-        for i in range(left, len(matrix)):
-            for j in range(left, min(left + _STRIP, i)):
-                matrix[i, j] = matrix[j, i]
+    for i in range(0, len(matrix), lanes.SQUARE):
+        for j in range(0, i, lanes.SQUARE):
+            lanes.store(matrix, i, j, lanes.transposed(lanes.load_square(matrix, j, i)))
+        for r in range(i, min(i + lanes.SQUARE, len(matrix))):
+            for c in range(i, r):
+                matrix[r, c] = matrix[c, r]
 
 
 @kernel

@@ -22,6 +22,8 @@ _CACHED_VALUES = 2**16
 class Computed(Source):
     """A metric and the profiles that it has prepared."""
 
+    is_computed = True
+
     def __init__(self, metric: Metric, profiles: Array, facts: Facts, dtype: Array) -> None:
         super().__init__(facts, dtype)
         self.metric, self.profiles = metric, profiles

@@ -61,6 +61,8 @@ class Source(abc.ABC):
     is_immutable = True
     # Whether the values are in this process's memory, so that work on them should stay here.
     is_local = False
+    # Whether a tile costs in proportion to its entries, however small it is.
+    is_computed = False
     # The shape of the tiles that it is best asked for, and the rough time for one entry.
     tile_shape = (768, 384)
     pair_seconds = 1e-9

@@ -115,15 +115,28 @@ def _fill_symmetric(source: Source, rows: slice, cols: slice, out: Array, origin
     """Write a block's part of the upper triangle to `out`, and its mirror image."""
     height, width = source.tile_shape
     for across in tiling.spans(cols.stop, width, cols.start):
-        left = across.start - origin
         if rows == cols:
-            square = source.tile(across, across)
-            squares.mirror(square)  # a user's core may round the two triangles differently
-            squares.place(square, out, left, left)
+            _fill_square(source, across, out, origin)
         for down in tiling.spans(min(rows.stop, across.start), height, rows.start):
-            tile, top = source.tile(down, across), down.start - origin
-            squares.place(tile, out, top, left)
-            squares.place_transposed(tile, out, left, top)
+            _place_both(source.tile(down, across), out, down.start - origin, across.start - origin)
+
+
+def _fill_square(source: Source, span: slice, out: Array, origin: int) -> None:
+    top, half = span.start - origin, tiling.size(span) // 96 * 48
+    if half**2 * source.pair_seconds > 1e-4 and source.is_computed:
+        first, second = slice(span.start, span.start + half), slice(span.start + half, span.stop)
+        _place_both(source.tile(first, second), out, top, top + half)
+        _fill_square(source, first, out, origin)
+        _fill_square(source, second, out, origin)
+    else:
+        square = source.tile(span, span)
+        squares.mirror(square)  # a user's core may round the two triangles differently
+        squares.place(square, out, top, top)
+
+
+def _place_both(tile: Array, out: Array, top: int, left: int) -> None:
+    squares.place(tile, out, top, left)
+    squares.place_transposed(tile, out, left, top)
 
 
 def grid_block(source: Source, rows: slice, cols: slice) -> Array:
@@ -159,8 +172,7 @@ def full_matrix(source: Source, way_out: str) -> Array:
 
     def keep(values: Array) -> None:
         rows, cols = next(places)
-        squares.place(values, out, rows.start, cols.start)
-        squares.place_transposed(values, out, cols.start, rows.start)
+        _place_both(values, out, rows.start, cols.start)
 
     run(_grid_block, grid, source, consume=keep, label="distances")
     return out
