@@ -4,9 +4,10 @@ import sys
 
 import dask
 
-from benchmarks import clustering, matrices, small
+from benchmarks import atlas, clustering, matrices, metrics, small
 
-BENCHMARKS = {**matrices.BENCHMARKS, **clustering.BENCHMARKS, **small.BENCHMARKS}
+MODULES = matrices, atlas, metrics, clustering, small
+BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from daskcorr import nn as nn
     from daskcorr.bootstrap.scoring import stability as stability
     from daskcorr.cluster.cuts import cut as cut
+    from daskcorr.cluster.estimators import Agglomerative as Agglomerative
+    from daskcorr.cluster.estimators import KMedoids as KMedoids
     from daskcorr.cluster.linkage import linkage as linkage
+    from daskcorr.cluster.modules import modules as modules
     from daskcorr.cluster.pam import pam as pam
     from daskcorr.cluster.quality import silhouette as silhouette
     from daskcorr.igtd.transformer import IGTD as IGTD
@@ -23,13 +26,21 @@ if TYPE_CHECKING:
     from daskcorr.metrics import register_metric as register_metric
     from daskcorr.pairwise.building import distances as distances
     from daskcorr.pairwise.matrix import Distances as Distances
+    from daskcorr.pairwise.neighbors import edge_list as edge_list
+    from daskcorr.pairwise.neighbors import neighbors as neighbors
+    from daskcorr.pairwise.neighbors import network as network
     from daskcorr.pairwise.sweeps import Reducer as Reducer
     from daskcorr.persistence import load as load
     from daskcorr.persistence import save as save
     from daskcorr.preprocessing.preprocessor import Preprocessor as Preprocessor
+    from daskcorr.selection import choose_k as choose_k
 
 _SUBPACKAGES = ("datasets", "nn")
 _HOMES = {
+    "Agglomerative": "cluster.estimators",
+    "KMedoids": "cluster.estimators",
+    "choose_k": "selection",
+    "modules": "cluster.modules",
     "IGTD": "igtd.transformer",
     "Distances": "pairwise.matrix",
     "Metric": "metrics",
@@ -40,6 +51,9 @@ _HOMES = {
     "linkage": "cluster.linkage",
     "load": "persistence",
     "metric_names": "metrics",
+    "neighbors": "pairwise.neighbors",
+    "network": "pairwise.neighbors",
+    "edge_list": "pairwise.neighbors",
     "pam": "cluster.pam",
     "read": "io.containers",
     "register_metric": "metrics",

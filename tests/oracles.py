@@ -3,7 +3,9 @@
 import itertools
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
+from scipy.sparse import csgraph
+from scipy.spatial import distance
 
 
 def cosine(x, y):
@@ -14,10 +16,53 @@ def pearson(x, y):
     return cosine(x - x.mean(), y - y.mean()) if np.ptp(x) and np.ptp(y) else 0.0
 
 
+def kendall(x, y):
+    return stats.kendalltau(x, y).statistic if np.ptp(x) and np.ptp(y) else 0.0
+
+
+def biweight(x):
+    deviations = x - np.median(x)
+    if not (mad := np.median(np.abs(deviations))):
+        return (x - x.mean()) * (np.ptp(x) > 0)
+    u = deviations / (9 * mad)
+    return deviations * (1 - u**2) ** 2 * (np.abs(u) < 1)
+
+
+def jensenshannon(x, y):
+    p, q = ((v / v.sum() if v.any() else np.full(len(v), 1 / len(v))) for v in (x, y))
+    return np.sqrt(
+        max((special.kl_div(p, (p + q) / 2) + special.kl_div(q, (p + q) / 2)).sum(), 0) / np.log(4)
+    )
+
+
+def wasserstein(x, y, p=1):
+    return (
+        stats.wasserstein_distance(x, y)
+        if p == 1
+        else np.sqrt(np.mean((np.sort(x) - np.sort(y)) ** 2))
+    )
+
+
+def geodesic(profiles, n_neighbors=10):
+    direct = distance.cdist(profiles, profiles)
+    edges = np.full(direct.shape, np.inf)
+    for i, row in enumerate(direct):
+        near = [j for j in np.argsort(row, kind="stable") if j != i][:n_neighbors]
+        edges[i, near] = edges[near, i] = row[near]
+    while True:
+        paths = csgraph.floyd_warshall(csgraph.csgraph_from_dense(edges, null_value=np.inf))
+        if np.isfinite(paths).all():
+            return paths
+        i, j = np.unravel_index(np.where(np.isinf(paths), direct, np.inf).argmin(), paths.shape)
+        edges[i, j] = edges[j, i] = direct[i, j]
+
+
 CORRELATIONS = {
     "pearson": pearson,
     "spearman": lambda x, y: pearson(stats.rankdata(x), stats.rankdata(y)),
     "cosine": cosine,
+    "kendall": kendall,
+    "bicor": lambda x, y: cosine(biweight(x), biweight(y)),
 }
 FORMS = {
     "sqrt_abs": lambda rho, alpha=1: np.sqrt(1 - abs(rho) ** alpha),
@@ -28,6 +73,12 @@ FORMS = {
 }
 OTHERS = {
     "euclidean": lambda x, y: np.sqrt(((x - y) ** 2).sum()),
+    "manhattan": distance.cityblock,
+    "tropical": lambda x, y: np.ptp(x - y),
+    "jaccard": lambda x, y: distance.jaccard(x != 0, y != 0),
+    "wasserstein": wasserstein,
+    "wasserstein_gaussian": lambda x, y: np.hypot(x.mean() - y.mean(), x.std() - y.std()),
+    "jensenshannon": jensenshannon,
 }
 
 
@@ -35,11 +86,15 @@ def pair(metric, x, y, **options):
     if metric in OTHERS:
         return OTHERS[metric](x, y, **options)
     form, _, correlation = metric.rpartition("_")
-    return FORMS[form](np.clip(CORRELATIONS[correlation](x, y), -1, 1), **options)
+    both = ~np.isnan(x + y)
+    rho = CORRELATIONS[correlation](x[both], y[both]) if both.all() or both.sum() >= 3 else 0
+    return FORMS[form](np.clip(rho, -1, 1), **options)
 
 
 def matrix(metric, profiles, **options):
     profiles = np.asarray(profiles, np.float64)
+    if metric == "geodesic":
+        return geodesic(profiles, **options)
     result = np.zeros((len(profiles),) * 2)
     for i, j in itertools.combinations(range(len(profiles)), 2):
         result[i, j] = result[j, i] = pair(metric, profiles[i], profiles[j], **options)
@@ -48,7 +103,7 @@ def matrix(metric, profiles, **options):
 
 def assert_precise(found, expected, metric):
     """The promised precision of float32."""
-    bounded = metric not in OTHERS
+    bounded = metric in ("jaccard", "jensenshannon") or metric not in (*OTHERS, "geodesic")
     np.testing.assert_allclose(found, expected, atol=2e-5 * bounded, rtol=1e-4 * (not bounded))
 
 

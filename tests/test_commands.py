@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import zarr
 from sklearn.metrics import adjusted_rand_score
 
 import daskcorr as dc
+from daskcorr.cli.cluster import FILES
 from tests.test_reading import AWKWARD
 from tests.test_stores import snapshot
 
@@ -54,6 +56,68 @@ def test_distances_feed_cluster(command, counts):
     command("cluster d.zarr -k 4 -o out")
     assert np.array_equal(pd.read_csv("out/labels.csv")["cluster"], dc.pam(expected, 4).labels)
     command("cluster d.zarr -k 4 --scale -o other", fails="--scale does not apply")
+
+
+def test_a_range_of_k(command):
+    command(f"cluster x.h5ad {STEPS} -k 2:6 --method average --bootstrap 3 -o out")
+    result = dc.load("out/result.zarr")
+    assert (result["k"], result.n_clusters.values.tolist()) == (3, [2, 3, 4, 5, 6])
+    assert "Choosing k" in Path("out/report.html").read_text()
+    assert {entry.name for entry in Path("out").iterdir()} == {".daskcorr.json", *FILES}
+
+
+def test_neighbors(command, counts):
+    command("neighbors x.h5ad --metric wasserstein --p 2 -k 4 -o near")
+    expected = dc.neighbors(dc.distances(counts, metric="wasserstein", p=2), 4)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("near/edges.csv"), dc.edge_list(expected), check_dtype=False
+    )
+    command("distances x.h5ad --axis var -o d.zarr")
+    command("neighbors d.zarr --radius 0.7 -o network")
+    assert dc.load("network/result.zarr").equals(
+        dc.neighbors(dc.distances(counts, axis="var"), radius=0.7)
+    )
+
+
+def test_queries_get_the_references_preprocessing(command, counts):
+    counts[5:9].copy().write_h5ad("queries.h5ad")
+    command(f"neighbors queries.h5ad --reference x.h5ad {STEPS} -k 1 -o out")
+    edges = pd.read_csv("out/edges.csv")
+    assert edges["source"].tolist() == edges["target"].tolist() == counts.obs_names[5:9].tolist()
+
+
+def test_modules(command):
+    command("modules x.h5ad --target-sum 1e4 --log1p --min-size 5 -o out")
+    result = dc.load("out/result.zarr")
+    assert result.sizes["module"] >= 2
+    assert np.array_equal(pd.read_csv("out/modules.csv")["module"], result.labels)
+    np.testing.assert_allclose(pd.read_csv("out/eigengenes.csv", index_col=0), result.eigengenes)
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [
+        ("atlas.zarr --axis var", "streamed"),
+        ("neighbors atlas.zarr --metric geodesic --memory 1GB", "scratch files"),
+        ("cluster atlas.zarr --n-top-genes 500 --n-pcs 50 -k 2:12 -o out", "sampled method"),
+        ("atlas.zarr --n-top-genes 500 --n-pcs 50 -k 30 --method ward", "by sweeps"),
+    ],
+)
+def test_plan_reads_little_and_writes_nothing(line, says, command, tmp_path):
+    zarr.create_array("atlas.zarr", shape=(400_000, 1_000), chunks=(1_000, 1_000), dtype="f4")
+    before, printed = snapshot(tmp_path), command(f"plan {line}").stdout
+    assert all(word in printed for word in (says, "Memory:", "Disk:", "Time:"))
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("prefix", ["plan ", ""])
+def test_a_job_that_cannot_fit_is_refused_at_once(prefix, command):
+    zarr.create_array("atlas.zarr", shape=(9_000_000, 1_000), chunks=(1_000, 1_000), dtype="f4")
+    command(f"{prefix}distances atlas.zarr --n-pcs 9 -o d.zarr", fails="324.0 TB")
+    command(
+        f"{prefix}cluster atlas.zarr --n-pcs 9 -k 9 --method classic -o out",
+        fails='use method "fast"',
+    )
 
 
 def test_train(command):
@@ -102,6 +166,7 @@ def test_existing_output(command, tmp_path):
         ("cluster x.h5ad -k 2 --method ward --metric cosine -o out", "Ward needs"),
         ("cluster x.h5ad -k 2 --memory lots -o out", "not a size"),
         ("cluster x.h5ad -k 2 --memory 1kB -o out", "budget is 1 kB"),
+        ("cluster x.h5ad -k 9:2 -o out", "range such as 2:12"),
         ("distances x.h5ad -o x.h5ad --overwrite", "over the input"),
         ("train x.h5ad --label label --n-splits 99 -o out", "--n-splits"),
     ],

@@ -2,12 +2,14 @@ import itertools
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import daskcorr as dc
+from daskcorr.io import blocks
 from daskcorr.metrics import get_metric, registry
 from tests import oracles
 from tests.containers import frame
@@ -120,6 +122,133 @@ def test_correlations_ignore_scale_and_abs_ignores_sign(correlation, seed):
     for form, signs in (("signed", 1), ("sqrt_abs", rng.choice([-1, 1], (8, 1)))):
         metric, moved = f"{form}_{correlation}", values * factors * signs + shift
         np.testing.assert_allclose(square(moved, metric), square(values, metric), atol=2e-5)
+
+
+def test_jensenshannon_at_its_ends():
+    found = square([[0, 1], [5e-324, 1], [1, 0], [0, 0], [7, 7]], "jensenshannon")
+    assert (found[0, 1], found[3, 4]) == (0, 0)
+    assert found[0, 2] == pytest.approx(1, abs=1e-6)
+
+
+def test_jensenshannon_of_sparse_counts(rng):
+    counts = rng.poisson(rng.lognormal(-2, 2.5, 3_000) * np.geomspace(1, 1e4, 30)[:, None])
+    expected = cdist(counts, counts, "jensenshannon") / np.sqrt(np.log(2))
+    oracles.assert_precise(square(counts, "jensenshannon"), expected, "jensenshannon")
+
+
+def test_one_negative_value_sends_every_profile_through_softmax(rng, monkeypatch):
+    monkeypatch.setattr(blocks, "_DENSE_BLOCK", 1)
+    values = rng.random((40, 6))
+    values[-1, -1] = -0.1
+    found = dc.distances(da.from_array(values, (10, 6)), metric="jensenshannon")
+    oracles.assert_precise(
+        found.to_numpy(), oracles.matrix(found.metric, np.exp(values)), found.metric
+    )
+    assert dc.pam(found, 2).metric_options == {"softmax": True}
+
+
+def test_softmax_of_raw_intensities_is_refused(rng):
+    with pytest.raises(ValueError, match="scale or log"):
+        dc.distances(rng.normal(500, 900, (20, 50)), metric="jensenshannon")
+
+
+def test_softmax_of_real_intensities_is_refused(shared):
+    table = pd.read_csv(
+        shared / "data/as_published/gct/Leukemia_hgu95av2.gct", sep="\t", skiprows=2
+    )
+    with pytest.raises(ValueError, match="scale or log"):
+        dc.distances(table.iloc[:, 2:].T, metric="jensenshannon")
+
+
+def test_wasserstein_takes_values_for_samples(rng):
+    assert square([[0.2, 0.8], [0.8, 0.2]], "wasserstein")[0, 1] == 0
+    values = rng.normal(size=(9, 30))
+    found = dc.distances(values, metric="wasserstein", p=2)
+    oracles.assert_precise(
+        found.to_numpy(), oracles.matrix("wasserstein", values, p=2), "wasserstein"
+    )
+    assert found.is_euclidean
+
+
+@given(seed=seeds)
+def test_invariances(seed):
+    rng = np.random.default_rng(seed)
+    values, each = rng.poisson(2, (7, 9)) + 0.0, rng.uniform(0.5, 900, (7, 1))
+    values[:, 0] += np.arange(7) + 20
+    for metric, moved in [
+        ("tropical", values + each),
+        ("jensenshannon", values * each),
+        ("jaccard", -values * each),
+        ("wasserstein", rng.permuted(values, axis=1)),
+        ("wasserstein_gaussian", rng.permuted(values, axis=1)),
+        ("manhattan", 5 - values),
+        ("signed_kendall", values**3),
+        ("signed_spearman", np.sqrt(values)),
+    ]:
+        np.testing.assert_allclose(square(moved, metric), square(values, metric), 1e-5, 2e-5)
+
+
+def test_tropical_of_a_large_shift(rng):
+    values = np.float32([rng.random(50), rng.random(50) / 1000 + 3_000])
+    values = np.vstack([values, values[0] + 9_000])
+    oracles.assert_precise(
+        square(values, "tropical"), oracles.matrix("tropical", values), "tropical"
+    )
+
+
+@pytest.mark.parametrize("length", [700, 3_500])
+def test_kendall_of_long_tied_profiles(length, rng):
+    values = rng.poisson(rng.gamma(1, 9, length), (5, length))
+    oracles.assert_precise(
+        square(values, "signed_kendall"), oracles.matrix("signed_kendall", values), ""
+    )
+
+
+def test_geodesic_joins_components_and_keeps_twins():
+    found = square([[0], [0], [1], [10], [11]], "geodesic", n_neighbors=1)
+    assert (found[0, 4], found[0, 1]) == (11, 0)
+
+
+@pytest.mark.parametrize("n_neighbors", [1, 3, 500])
+def test_geodesic_of_many_islands(n_neighbors, scheduler, rng):
+    points = (rng.normal(size=(240, 3)) + 20 * rng.normal(size=(12, 3)).repeat(20, 0)).astype("f4")
+    found = square(points, "geodesic", n_neighbors=n_neighbors)
+    oracles.assert_precise(found, oracles.geodesic(points, n_neighbors), "geodesic")
+
+
+@pytest.mark.filterwarnings("ignore:.*(undefined|share fewer)")
+@pytest.mark.parametrize("correlation", oracles.CORRELATIONS)
+@pytest.mark.parametrize("share", [0.02, 0.3, 0.7])
+def test_missing_values_use_the_pairs_present(correlation, share, scheduler, rng):
+    values = rng.poisson(1.5, (30, 16)) + 1e4 * (np.arange(16) == 3)
+    values[5] = values[4]
+    values[rng.random(values.shape) < share] = np.nan
+    for metric in (f"sqrt_abs_{correlation}", f"signed_{correlation}"):
+        found = dc.distances(values, metric=metric)
+        oracles.assert_precise(found.to_numpy(), oracles.matrix(metric, values), metric)
+        assert np.array_equal(
+            found.tile(slice(9), slice(9, 30)), found.tile(slice(9, 30), slice(9)).T
+        )
+        assert not found.is_metric
+
+
+@pytest.mark.parametrize("method", ["pearson", "spearman", "kendall"])
+def test_missing_values_agree_with_pandas(method, rng):
+    table = frame(rng.normal(size=(60, 20)).round(1)).mask(rng.random((60, 20)) < 0.1)
+    found = dc.distances(table, axis="var", metric=f"signed_{method}").to_numpy()
+    np.testing.assert_allclose(found, 1 - table.corr(method), atol=2e-6)
+
+
+def test_nan_is_never_ranked():
+    assert square([[1, np.nan, 3, 4], [1, 2, 3, 4]], "signed_spearman")[0, 1] == 0
+
+
+def test_too_few_shared_values_count_as_no_correlation():
+    table = frame(np.array([[1, 2, 3, 4, np.nan, np.nan], [np.nan, np.nan, 1, 2, 3, 4], range(6)]))
+    with pytest.warns(UserWarning, match="'s0', 's1', share fewer than 3"):
+        assert dc.distances(table, metric="correlation").to_numpy()[0].tolist() == pytest.approx(
+            [0, 1, 0]
+        )
 
 
 def test_a_registered_metric_works_everywhere(scheduler, rng, monkeypatch):

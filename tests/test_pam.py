@@ -8,10 +8,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_samples
 
 import daskcorr as dc
+from daskcorr.cluster import sampled
 from tests import oracles
 from tests.containers import frame
 
-METHODS = ["auto", "classic", "fast"]
+METHODS = ["auto", "classic", "fast", "sampled"]
 
 
 def line(*points):
@@ -112,6 +113,58 @@ def test_bad_k(k, message):
 def test_a_bare_array_is_refused(call):
     with pytest.raises(ValueError, match='metric="precomputed"'):
         call(np.array([[0, 1], [1, 0]]))
+
+
+@pytest.fixture
+def small_samples(monkeypatch):
+    monkeypatch.setattr(sampled, "SOLVED", 1_000)
+    monkeypatch.setattr(sampled, "JUDGES", 4_000)
+
+
+@pytest.mark.usefixtures("small_samples")
+@pytest.mark.parametrize("metric", ["sqrt_abs_pearson", "manhattan", "geodesic"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sampled_comes_close_to_fast(metric, weighted, rng):
+    matrix = dc.distances(dc.datasets.cells(5_000, n_dims=12, n_types=9), metric=metric)
+    weights = rng.lognormal(0, 2, 5_000) if weighted else np.ones(5_000)
+    fit, best = (dc.pam(matrix, 8, method=m, weights=weights) for m in ("sampled", "fast"))
+    reach = matrix.tile(fit.medoids, slice(None))
+    assert (fit.method, fit.swap_optimal) == ("sampled", False)
+    assert np.array_equal(reach.argmin(axis=0), fit.labels)
+    assert fit.loss == pytest.approx(reach.min(axis=0) @ weights)
+    assert fit.loss < 1.01 * best.loss
+
+
+@pytest.mark.usefixtures("small_samples")
+def test_sampled_gives_one_answer_from_memory_scratch_files_and_stores(everywhere, tmp_path):
+    data = dc.datasets.cells(5_000, n_dims=700, n_types=9)
+    expected = dc.pam(dc.distances(data), 6, method="sampled")
+    dc.save(dc.distances(data), tmp_path / "d.zarr")
+    with dask.config.set({"daskcorr.memory": "25MB"}):
+        assert dc.pam(dc.load(tmp_path / "d.zarr"), 6, method="sampled").identical(expected)
+        for found in everywhere(lambda: dc.pam(dc.distances(data), 6, method="sampled")):
+            xr.testing.assert_identical(found, expected)
+
+
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.exhaustive)])
+def test_auto_samples_an_atlas_and_finds_a_rare_type(seed):
+    rng = np.random.default_rng(seed)
+    types = rng.choice(8, 60_000, p=[0.005, 0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0.045])
+    values = 2.5 * rng.normal(size=(8, 30))[types] + rng.normal(size=(60_000, 30))
+    fit = dc.pam(dc.distances(values.astype(np.float32)), 8, random_state=seed)
+    assert fit.method == "sampled"
+    assert oracles.same_partition(fit.labels, types)
+
+
+def test_silhouette_from_a_sample_has_exact_widths_and_an_honest_error(cells):
+    labels = dc.pam(cells, 5).labels
+    exact, found = dc.silhouette(cells, labels), dc.silhouette(cells, labels, sample_size=300)
+    assert (found.count(), found.n_scored, exact.standard_error) == (300, 300, 0)
+    np.testing.assert_allclose(found.dropna("obs"), exact[found.notnull()])
+    means = [
+        dc.silhouette(cells, labels, sample_size=300, random_state=s).mean() for s in range(40)
+    ]
+    assert np.std(means) == pytest.approx(found.standard_error, rel=0.3)
 
 
 def test_silhouette(cells, scheduler, rng):

@@ -53,6 +53,8 @@ def test_a_table_as_people_save_it(text, tmp_path):
         ("gene,a,b\n", "holds no table"),
         (CLEAN.replace("2", "two"), "'two' in row 'x', column 'b'"),
         (CLEAN[:-4], "line 3 .* has 2 cells"),
+        (CLEAN + "Total,5.5,2,9\n", "is a total"),
+        ("a,gene,b\n3,x,1\n4,y,2\n", "put the names first"),
         ("0.5,1.5\n2.5,3.5\n", "holds measurements"),
     ],
 )

@@ -1,3 +1,9 @@
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +67,56 @@ def test_damage_is_named_and_mended_by_the_same_job(damage, table, path):
     dc.save(original, path)
     assert np.array_equal(dc.load(path).tile(slice(None), slice(None)), original.to_numpy())
     assert untouched.stat().st_mtime_ns == written
+
+
+def test_a_chunk_in_the_wrong_place_is_an_error(table, path):
+    dc.save(dc.distances(table), path, chunks=2)
+    (path / "distances/c/1/0").write_bytes((path / "distances/c/0/2").read_bytes())
+    with pytest.raises(ValueError, match=r"c/1/0 .* not the one"):
+        dc.load(path).to_numpy()
+
+
+def test_a_killed_job_resumes_with_identical_values(tmp_path, path):
+    dc.datasets.cells(7_000, n_dims=400).write_h5ad(tmp_path / "x.h5ad")
+    line = [sys.executable, "-m", "daskcorr", "distances", tmp_path / "x.h5ad", "-o", path]
+
+    def chunks():
+        return {file: file.stat().st_mtime_ns for file in path.glob("distances/c/*/[0-9]")}
+
+    with subprocess.Popen([*line, "--threads", "1"]) as job:
+        while len(list(path.glob("distances/c/*/[0-9]"))) < 9:
+            assert job.poll() is None
+            time.sleep(0.002)
+        job.kill()
+    before = chunks()
+    assert len(before) < 49
+    with pytest.raises(ValueError, match="unfinished"):
+        dc.load(path)
+    refused = subprocess.run([*line, "--metric", "cosine"], capture_output=True, text=True)
+    assert "other data or options" in refused.stderr
+    subprocess.run([*line, "--memory", "150MB"], check=True)
+    assert len(before.items() & chunks().items()) >= len(before) - 1  # one may lack its mirror
+    assert np.array_equal(dc.load(path).to_numpy(), dc.distances(tmp_path / "x.h5ad").to_numpy())
+
+
+def test_a_matrix_too_large_for_the_disk_is_refused_unread(path):
+    unreadable = da.ones((30_000_000, 3), chunks=-1).map_blocks(
+        lambda _: 1 / 0, meta=np.empty((0, 0))
+    )
+    with pytest.raises(ValueError, match=r"takes about 3,600\.0 TB"):
+        dc.save(dc.distances(unreadable), path)
+    assert not path.exists()
+
+
+def test_stores_of_format_1_still_open():
+    folder = Path(__file__).parent / "stores/format_1"
+    matrix, fit = dc.load(folder / "distances.zarr"), dc.load(folder / "pam.zarr")
+    assert matrix.to_numpy().tolist() == [[0, 5, 10], [5, 0, 5], [10, 5, 0]]
+    assert (matrix.names.tolist(), matrix.metric) == (["s0", "s1", "s2"], "euclidean")
+    assert (fit.medoid_names.values.tolist(), fit.loss, fit.k) == (["s1"], 10, 1)
+    images = dc.load(folder / "igtd.zarr").transform(frame(np.array([[3, 8]])))
+    assert sorted(images.ravel()) == [0, 0, 0.5, 1]
+    assert dc.load(folder / "preprocessor.zarr").transform([[6, 0]]).X.tolist() == [[1, -1]]
 
 
 def test_lost_names_are_an_error(table, path):

@@ -1,37 +1,49 @@
 """One clustering with all that is said about it: silhouette, stability and known labels."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from daskcorr.bootstrap.scoring import stability
 from daskcorr.cluster import cuts, linkage, pam, partitions, quality
-from daskcorr.pairwise import sweeps
-from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.pairwise.reuse import for_reuse
+from daskcorr.selection import choose_k
 
 
 def analyse(
     distances: Distances,
-    k: int,
+    ks: Sequence[int],
+    *,
     method: str,
+    criterion: str,
     n_boot: int,
     random_state: int,
     known: pd.Series | None = None,
+    checkpoint: Path | None = None,
 ) -> xr.Dataset:
-    """The variables of `pam`, or of `linkage` and `cut`, then those of the scores."""
-    partitions.checked_k(k, len(distances))
+    """The variables of `pam`, of `linkage` and `cut`, or of `choose_k`, then the scores."""
+    require_distances(distances, "cluster")
+    partitions.checked_k(ks[-1], len(distances))
     if method in linkage.METHODS:
         linkage.check_method(distances, method)
-    source, axis = sweeps.for_reuse(distances.source), distances.axis
-    distances = Distances(source, distances.names, axis, distances.record)
-    if method in linkage.METHODS:
-        tree = linkage.linkage(distances, method=method)
+    distances, axis, k = distances.with_source(for_reuse(distances.source)), distances.axis, ks[0]
+    if len(ks) > 1:
+        options = {"criterion": criterion, "checkpoint": checkpoint, "random_state": random_state}
+        result = choose_k(distances, ks, method=method, **options)  # type: ignore[arg-type]
+        result, k = result.rename(silhouette="mean_silhouette"), int(result["k"])
+    elif method in linkage.METHODS:
+        tree = linkage.linkage(distances, method=method, checkpoint=checkpoint)
         result = cuts.cut(tree, k=k).merge(tree, combine_attrs="override")
     else:
         variant = "auto" if method == "pam" else method
         result = pam.pam(distances, k, method=variant, random_state=random_state)
     if k > 1:
-        result["silhouette"] = axis, quality.silhouette(distances, result["labels"].data).data
+        widths = quality.silhouette(distances, result["labels"].data, random_state=random_state)
+        result["silhouette"] = axis, widths.data, {"standard_error": widths.standard_error}
     if n_boot:
         scores = stability(distances, k, method=method, n_boot=n_boot, random_state=random_state)
         result = result.assign(scores.drop_vars("labels").data_vars)

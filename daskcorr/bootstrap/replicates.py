@@ -6,7 +6,7 @@ import numpy as np
 
 from daskcorr.cluster import cuts, linkage, pam
 from daskcorr.cluster.partitions import UNASSIGNED
-from daskcorr.pairwise import sweeps
+from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import Source
 from daskcorr.runtime import place, tiling
 from daskcorr.runtime.scheduling import run
@@ -61,7 +61,7 @@ def replicate_labels(source: Source, clustering: Clustering, draws: Draws) -> Ar
 
 
 def _cluster_batch(source: Source, clustering: Clustering, draws: Draws, batch: slice) -> Array:
-    source, replicates = sweeps.for_reuse(source), range(batch.start, batch.stop)
+    source, replicates = for_reuse(source), range(batch.start, batch.stop)
     labels = np.full((len(replicates), source.n), UNASSIGNED, np.min_scalar_type(-clustering.k))
     for row, replicate in zip(labels, replicates, strict=True):
         drawn, rng = draws.draw(replicate)

@@ -8,8 +8,8 @@ import xarray as xr
 from daskcorr.bootstrap.replicates import METHODS, Clustering, Draws, replicate_labels
 from daskcorr.cluster import linkage, partitions
 from daskcorr.errors import InputError, one_of, seed, whole_number
-from daskcorr.pairwise import sweeps
 from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.types import Array
 
 DISSOLVES_BELOW = 0.5
@@ -59,7 +59,7 @@ def stability(
     given = None if resamples is None else _checked_resamples(resamples, n)
     n_boot = whole_number("n_boot", n_boot) if given is None else len(given)
 
-    source = sweeps.for_reuse(distances.source)
+    source = for_reuse(distances.source)
     own = clustering.labels(source, points, np.random.default_rng(random_state))
     labels, sizes = partitions.spread(own, points, n), np.bincount(own)
     replicates = replicate_labels(source, clustering, Draws(points, n_boot, random_state, given))

@@ -9,6 +9,9 @@ from daskcorr import __version__
 from daskcorr.cli.cluster import cluster
 from daskcorr.cli.distances import distances
 from daskcorr.cli.metrics import metrics
+from daskcorr.cli.modules import modules
+from daskcorr.cli.neighbors import neighbors
+from daskcorr.cli.plan import plan
 from daskcorr.cli.train import train
 from daskcorr.errors import InputError, MissingExtraError
 
@@ -36,5 +39,5 @@ def main() -> None:
     """Distances, clusters, their stability and IGTD images from expression data."""
 
 
-for _command in (cluster, distances, metrics, train):
+for _command in (cluster, distances, metrics, modules, neighbors, plan, train):
     main.add_command(_command)

@@ -7,15 +7,27 @@ import click
 from daskcorr.cli import options
 
 FILES = ("labels.csv", "result.zarr", "report.html")
-METHODS = ("pam", "classic", "fast", "single", "complete", "average", "weighted", "ward")
 
 
 @click.command()
 @options.data
 @options.group(
     "clustering",
-    options.flag("-k", type=int, required=True, help="The number of clusters."),
-    options.flag("--method", type=click.Choice(METHODS), default="pam", help="PAM or a linkage."),
+    options.flag(
+        "-k",
+        "ks",
+        required=True,
+        help="The number of clusters, or a range to choose from, as 2:12.",
+    ),
+    options.flag(
+        "--criterion",
+        type=click.Choice(options.CRITERIA),
+        default="calinski_harabasz",
+        help="What chooses k.",
+    ),
+    options.flag(
+        "--method", type=click.Choice(options.METHODS), default="pam", help="PAM or a linkage."
+    ),
     options.flag(
         "--bootstrap",
         "--n-boot",
@@ -48,26 +60,33 @@ def cluster(
     """
     from daskcorr.bootstrap import analysis
     from daskcorr.cli import jobs
-    from daskcorr.io.folders import refuse_overlap
     from daskcorr.io.labels import labels_along
+    from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
     from daskcorr.report.clustering import summarise
 
-    refuse_overlap(data["path"], output["target"])
-    matrix, known = jobs.stored_distances(data, metric, preprocessing, {"label": label}), None
+    clustering["ks"] = list(options.parse_ks(clustering["ks"]))
+    matrix, known = (
+        jobs.stored_distances(data, output, metric, preprocessing, {"label": label}),
+        None,
+    )
     with jobs.running(runtime):
         if matrix is None:
             table = jobs.read(data, output)
+            plan = jobs.planned(table, None, preprocessing, metric)
+            plan.clustering(clustering["ks"], clustering["method"], clustering["n_boot"])
             if label is not None:
                 table, known = labels_along(table, label, metric["axis"])
-            table = table.loaded_if_small()
+            table = staged(table)
             job = jobs.identity(table, metric["axis"]), metric, preprocessing, known
         else:
             job = matrix.source.facts.fingerprint, matrix.names, None, None
         out = jobs.folder(output, FILES, *job, clustering, random_state)
         matrix = matrix or jobs.compared(table, preprocessing, metric)
-        result = analysis.analyse(matrix, known=known, random_state=random_state, **clustering)
+        result = analysis.analyse(
+            matrix, known=known, checkpoint=out.checkpoint, random_state=random_state, **clustering
+        )
     out.open()
     save(result, out.path / "result.zarr", overwrite=True)
     with out.file("labels.csv") as path:

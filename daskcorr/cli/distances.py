@@ -9,11 +9,14 @@ from daskcorr.cli import options
 
 @click.command()
 @options.data
+@options.reference
 @options.metric
 @options.preprocessing
 @options.output
 @options.runtime
-def distances(data: Any, metric: Any, preprocessing: Any, output: Any, runtime: Any) -> None:
+def distances(
+    data: Any, reference: Any, metric: Any, preprocessing: Any, output: Any, runtime: Any
+) -> None:
     """Write the distance matrix of DATA to a zarr store.
 
     DATA is an h5ad file, an AnnData zarr store, or a CSV or TSV table. An interrupted job
@@ -22,10 +25,10 @@ def distances(data: Any, metric: Any, preprocessing: Any, output: Any, runtime: 
     from daskcorr.cli import jobs
     from daskcorr.persistence import save
 
-    table = jobs.read(data, output)
+    table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
     with jobs.running(runtime):
-        matrix = jobs.compared(table.loaded_if_small(), preprocessing, metric)
+        jobs.planned(table, against, preprocessing, metric).storing(output["target"])
+        matrix = jobs.compared(table, preprocessing, metric, against)
         save(matrix, output["target"], overwrite=output["overwrite"])
-    click.echo(
-        f"Wrote {len(matrix):,} x {len(matrix):,} {matrix.metric} distances to {output['target']}"
-    )
+    size = " x ".join(f"{side:,}" for side in matrix.shape)
+    click.echo(f"Wrote {size} {matrix.metric} distances to {output['target']}")

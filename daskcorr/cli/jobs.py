@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,11 +12,13 @@ import dask
 from daskcorr.errors import InputError
 from daskcorr.io.containers import as_table
 from daskcorr.io.folders import OutputFolder, refuse_overlap
+from daskcorr.io.staging import staged
 from daskcorr.io.stores import digest, read_mark
 from daskcorr.io.table import Table
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.persistence import load
+from daskcorr.planning import Plan
 from daskcorr.runtime import cluster, memory
 
 Flags = dict[str, Any]
@@ -33,7 +36,9 @@ def running(runtime: Flags) -> Iterator[None]:
     """Apply the budget, and use the threads or the cluster asked for."""
     if runtime["workers"] and runtime["scheduler"]:
         raise InputError("--workers starts a cluster and --scheduler joins one; give only one")
-    settings = given({"daskcorr.memory": runtime["memory"]})
+    settings = given(
+        {"daskcorr.memory": runtime["memory"], "temporary-directory": runtime["scratch"]}
+    )
     if runtime["quiet"]:
         settings["daskcorr.progress"] = False
     if runtime["threads"] and not runtime["workers"]:
@@ -54,10 +59,11 @@ def read(data: Flags, output: Flags) -> Table:
     return as_table(data["path"], **{key: data[key] for key in data.keys() - {"path"}})
 
 
-def stored_distances(data: Flags, *others: Flags) -> Distances | None:
+def stored_distances(data: Flags, output: Flags, *others: Flags) -> Distances | None:
     """The matrix, if the input is one that `daskcorr distances` wrote."""
     if (read_mark(data["path"]) or {}).get("kind") != "distances":
         return None
+    refuse_overlap(data["path"], output["target"])
     if unused := [
         name for flags in (data, *others) for name in given(flags).keys() - {"path", "axis"}
     ]:
@@ -75,13 +81,27 @@ def preprocessor(preprocessing: Flags) -> Any:
     return Preprocessor(**preprocessing)
 
 
-def compared(table: Table, preprocessing: Flags, metric: Flags) -> Distances:
-    """The distances of the table, after preprocessing."""
+def compared(
+    table: Table, preprocessing: Flags, metric: Flags, reference: Table | None = None
+) -> Distances:
+    """The distances of the table after preprocessing, which is fitted on the reference if any."""
     if steps := preprocessor(preprocessing):
         if metric["metric"] == "precomputed":
             raise InputError("a precomputed matrix cannot be preprocessed; leave those flags out")
-        table = steps.fit(table).transform_table(table)
-    return distances(table, **given(metric))
+        table, reference = staged(table), reference and staged(reference)
+        table = steps.fit(reference or table).transform_table(table)
+        reference = reference and steps.transform_table(reference)
+    return distances(table, reference=reference, **given(metric))
+
+
+def planned(table: Table, reference: Table | None, preprocessing: Flags, metric: Flags) -> Plan:
+    """The plan for these distances. It refuses what cannot fit, before the data is read."""
+    return Plan.of_data(table, reference, given(preprocessing), **given(metric))
+
+
+def read_reference(path: Path | None, data: Flags, output: Flags) -> Table | None:
+    """The reference, read as the data is."""
+    return read({**data, "path": path}, output) if path else None
 
 
 def folder(output: Flags, names: Sequence[str], *job: Any) -> OutputFolder:
@@ -106,4 +126,5 @@ def write_report(out: OutputFolder, title: str, summary: Any, facts: Flags) -> N
         path.write_text(
             render(title, findings, sections, {"command": command, **facts}), encoding="utf-8"
         )
+    out.close()
     click.echo("\n".join([*findings, f"Wrote {', '.join(out.names)} to {out.path}"]))

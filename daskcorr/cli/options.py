@@ -9,6 +9,8 @@ import click
 
 Command = Callable[..., None]
 AXIS = click.Choice(["obs", "var"])
+METHODS = ("pam", "classic", "fast", "sampled", "single", "complete", "average", "weighted", "ward")
+CRITERIA = ("calinski_harabasz", "silhouette", "elbow")
 COUNT = click.IntRange(min=1)
 
 
@@ -28,6 +30,18 @@ def group(name: str, *parameters: click.Parameter) -> Callable[[Command], Comman
         return grouped
 
     return decorate
+
+
+def parse_ks(text: str) -> range:
+    """The values of -k: one number, or FIRST:LAST with both included."""
+    first, _, last = text.partition(":")
+    try:
+        ks = range(int(first), int(last or first) + 1)
+    except ValueError:
+        ks = range(0)
+    if not ks:
+        raise click.UsageError(f"-k takes a number or a range such as 2:12, not {text!r}.")
+    return ks
 
 
 def flag(*names: str, **settings: Any) -> click.Option:
@@ -54,13 +68,19 @@ preprocessing = group(
     flag("--n-pcs", type=COUNT, help="Keep this many principal components."),
 )
 
+_METRIC = (
+    flag("--metric", help="See `daskcorr metrics`. The default suits the axis."),
+    flag("--alpha", type=float, help="The power of |rho| in the sqrt_abs metrics."),
+    flag("--p", type=int, help="The power in wasserstein, 1 or 2."),
+    flag("--n-neighbors", type=COUNT, help="The neighbours in the graph of geodesic (10)."),
+    flag("--dtype", type=click.Choice(["float32", "float64"]), help="float32 unless given."),
+)
 metric = group(
     "metric",
     flag("--axis", type=AXIS, default="obs", help="Compare samples (obs) or genes (var)."),
-    flag("--metric", help="See `daskcorr metrics`. The default suits the axis."),
-    flag("--alpha", type=float, help="The power of |rho| in the sqrt_abs metrics."),
-    flag("--dtype", type=click.Choice(["float32", "float64"]), help="float32 unless given."),
+    *_METRIC,
 )
+gene_metric = group("metric", *_METRIC)
 
 output = group(
     "output",
@@ -81,7 +101,12 @@ runtime = group(
     flag("--threads", type=COUNT, help="Threads here (all cores), or in each of --workers (1)."),
     flag("--workers", type=COUNT, help="Start a cluster of this many processes on this machine."),
     flag("--scheduler", help="Use the running Dask cluster at this address."),
+    flag("--scratch", type=click.Path(file_okay=False), help="A folder for temporary files."),
     flag("-q", "--quiet", is_flag=True, help="Show no progress bars."),
+)
+
+reference = click.option(
+    "--reference", type=click.Path(path_type=Path), help="Compare DATA with this data, not itself."
 )
 
 random_state = click.option(

@@ -63,13 +63,14 @@ def train(
     """
     from daskcorr.cli import jobs
     from daskcorr.io.labels import split_labels
+    from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
     from daskcorr.nn import cross_validate
     from daskcorr.report.training import summarise
 
     table, labels = split_labels(jobs.read(data, output), label)
     with jobs.running(runtime):
-        table = table.loaded_if_small()
+        table = staged(table)
         job = jobs.identity(table, "var"), labels, study, preprocessing, random_state
         out = jobs.folder(output, FILES, *job)
         steps = jobs.preprocessor(preprocessing)

@@ -1,33 +1,39 @@
 """Agglomerative clustering."""
 
+from pathlib import Path
+
 import numpy as np
 import xarray as xr
 
-from daskcorr.cluster import partitions
+from daskcorr.cluster import agglomeration, partitions
+from daskcorr.cluster.cuts import Origin
 from daskcorr.errors import InputError, one_of
-from daskcorr.kernels import chains, trees
-from daskcorr.pairwise import sweeps
+from daskcorr.kernels import merging
 from daskcorr.pairwise.matrix import Distances, require_distances
-from daskcorr.pairwise.sources import InMemory, Source
-from daskcorr.runtime import memory
-from daskcorr.types import Array
+from daskcorr.pairwise.sources import Source
+from daskcorr.types import Array, PathLike
 
 METHODS = {
-    "single": chains.SINGLE,
-    "complete": chains.COMPLETE,
-    "average": chains.AVERAGE,
-    "weighted": chains.WEIGHTED,
-    "ward": chains.WARD,
+    "single": merging.SINGLE,
+    "complete": merging.COMPLETE,
+    "average": merging.AVERAGE,
+    "weighted": merging.WEIGHTED,
+    "ward": merging.WARD,
 }
 
 
-def linkage(distances: Distances, *, method: str = "average") -> xr.Dataset:
+def linkage(
+    distances: Distances, *, method: str = "average", checkpoint: PathLike | None = None
+) -> xr.Dataset:
     """Merge the two nearest clusters until one is left.
+
+    The tree is exact whether or not the matrix fits the memory budget.
 
     Args:
         distances: From `dc.distances`. A matrix in memory is left unchanged.
         method: "single", "complete", "average", "weighted" or "ward". Ward needs distances that
             are Euclidean in some space.
+        checkpoint: A path where progress is kept. The same call resumes from it.
 
     Returns:
         `linkage` in SciPy's format, and `leaves`, the position of each of its leaves, with their
@@ -43,9 +49,10 @@ def linkage(distances: Distances, *, method: str = "average") -> xr.Dataset:
     points, names = partitions.defined_profiles(distances), distances.names
     if len(points) < 2:
         raise InputError("a tree needs at least two profiles that can be compared")
-    return xr.Dataset(
+    path = None if checkpoint is None else Path(checkpoint).expanduser().absolute()
+    tree = xr.Dataset(
         {
-            "linkage": (("merge", "field"), solve(distances.source, points, method)),
+            "linkage": (("merge", "field"), solve(distances.source, points, method, path)),
             "leaves": ("leaf", points),
         },
         coords={
@@ -55,6 +62,8 @@ def linkage(distances: Distances, *, method: str = "average") -> xr.Dataset:
         },
         attrs=distances.describe(method=method),
     )
+    tree.encoding["origin"] = Origin(distances)
+    return tree
 
 
 def check_method(distances: Distances, method: str) -> None:
@@ -72,24 +81,6 @@ def check_method(distances: Distances, method: str) -> None:
         )
 
 
-def solve(source: Source, points: Array, method: str) -> Array:
+def solve(source: Source, points: Array, method: str, checkpoint: Path | None = None) -> Array:
     """The linkage matrix of the profiles of `source` at `points`."""
-    n, way_out = len(points), "cluster fewer profiles, or use PAM"
-    among = source if n == source.n else source.take(points)
-    if isinstance(among, InMemory):
-        shape = chains.pool_rows(n), n
-        memory.require(shape[0] * n * among.dtype.itemsize, "the tree's working rows", way_out)
-        matrix, pool = among.matrix, np.empty(shape, among.dtype)
-    else:
-        matrix = pool = sweeps.full_matrix(among, way_out)
-    return _in_scipy_order(*chains.merge_all(METHODS[method], matrix, pool, np.ones(n)))
-
-
-def _in_scipy_order(pairs: Array, heights: Array) -> Array:
-    rows, n = trees.number_nodes(pairs, heights), len(pairs) + 1
-    order = np.argsort(rows[:, 2], kind="stable")
-    renumbered = np.arange(2 * n - 1)
-    renumbered[n + order] = np.arange(n, 2 * n - 1)
-    rows = rows[order]
-    rows[:, :2] = np.sort(renumbered[rows[:, :2].astype(np.intp)], axis=1)
-    return rows
+    return agglomeration.tree(partitions.among(source, points), METHODS[method], checkpoint)

@@ -5,19 +5,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from daskcorr.cluster import partitions
+from daskcorr.cluster import partitions, sampled
 from daskcorr.cluster.swaps import Medoids, no_state
 from daskcorr.errors import InputError, one_of, seed
 from daskcorr.io.labels import in_order
-from daskcorr.kernels.medoids import TIE, best_losses
-from daskcorr.pairwise import sweeps
+from daskcorr.kernels.medoids import TIE, best_losses, weighted_sum
+from daskcorr.pairwise import filling
 from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import Source
 from daskcorr.runtime import memory
 from daskcorr.types import Array
 
-METHODS = ("auto", "classic", "fast")
+METHODS = ("auto", "classic", "fast", "sampled")
 CLASSIC_UP_TO = 2_000
+FAST_UP_TO = 50_000
 _SHORTLIST = 256
 
 
@@ -28,6 +30,7 @@ class Partition(NamedTuple):
     medoids: Array
     loss: float
     method: str
+    swap_optimal: bool
 
 
 def pam(
@@ -44,10 +47,11 @@ def pam(
         distances: From `dc.distances`.
         k: The number of clusters.
         method: "classic" is BUILD and best-swap, and gives R's `cluster::pam` answer. "fast"
-            starts from a random sample and also ends where no single swap gains. "auto" is
-            classic up to 2,000 profiles, and fast beyond.
+            starts from a random sample and also ends where no single swap gains. "sampled"
+            judges swaps on a sample, so its time grows in proportion to n. "auto" is classic up
+            to 2,000 profiles, fast up to 50,000, and sampled beyond.
         weights: A positive weight for each profile.
-        random_state: Seeds the sample of "fast".
+        random_state: Seeds the samples.
 
     Returns:
         `labels` (from 0, by first appearance; -1 for a constant profile), `medoids` (positions;
@@ -62,22 +66,53 @@ def pam(
     require_distances(distances, "pam")
     one_of("method", method, METHODS)
     partitions.checked_k(k, len(distances))
-    random_state, names, axis = seed(random_state), distances.names, distances.axis
+    random_state, names = seed(random_state), distances.names
     points = partitions.defined_profiles(distances)
     weights = None if weights is None else _checked_weights(in_order(weights, names))[points]
     k, rng = partitions.checked_k(k, len(points)), np.random.default_rng(random_state)
     found = solve(distances.source, points, k, method, rng, weights)
+    return as_result(distances, points, found, random_state)
+
+
+def as_result(
+    distances: Distances, points: Array, found: Partition, random_state: int
+) -> xr.Dataset:
+    """What `pam` returns."""
+    names, axis, k = distances.names, distances.axis, len(found.medoids)
     return xr.Dataset(
         {
             "labels": (axis, partitions.spread(found.labels, points, len(names))),
             "medoids": ("cluster", found.medoids),
             "medoid_names": ("cluster", names[found.medoids].to_numpy()),
             "loss": found.loss,
-            "swap_optimal": True,
+            "swap_optimal": found.swap_optimal,
         },
         coords={axis: names, "cluster": np.arange(k)},
         attrs=distances.describe(method=found.method, k=k, random_state=random_state),
     )
+
+
+def resolved(method: str, n: int, k: int) -> str:
+    """The method that will run. It depends on the problem alone, never on the machine."""
+    if method == "auto":
+        method = "classic" if n <= CLASSIC_UP_TO else "fast" if n <= FAST_UP_TO else "sampled"
+    return "fast" if method == "sampled" and n <= sampled.sample_size(k) else method
+
+
+def required_bytes(method: str, n: int, k: int, dtype: Array) -> int:
+    """The memory that a method needs beside its source. More than the budget is refused."""
+    needed = {
+        "classic": n * (n * dtype.itemsize + 16 * k),
+        "fast": n * (24 * k + max(_SHORTLIST, 3 * k) * dtype.itemsize),
+        "sampled": sampled.needed_bytes(n, k),
+    }[method]
+    way_out = {
+        "classic": 'use method "fast"',
+        "fast": 'use method "sampled"',
+        "sampled": "use a smaller k",
+    }
+    memory.require(needed, f"{method} PAM with k = {k} on {n:,} profiles", way_out[method])
+    return int(needed)
 
 
 def _checked_weights(weights: Array) -> Array:
@@ -96,20 +131,31 @@ def solve(
 ) -> Partition:
     """PAM on the profiles of `source` at the ascending positions `points`."""
     weights = np.ones(len(points)) if weights is None else weights
-    if method == "auto":
-        method = "classic" if len(points) <= CLASSIC_UP_TO else "fast"
-    if method == "classic":
-        medoids = _classic(source, points, k, weights)
+    ran = resolved(method, len(points), k)
+    required_bytes(ran, len(points), k, source.dtype)
+    if ran == "classic":
+        matrix = filling.in_memory(partitions.among(source, points)).matrix
+        medoids = Medoids.built(matrix, np.arange(len(points)), weights, k)
+    elif ran == "fast":
+        medoids = _fast(for_reuse(source), points, k, weights, rng)
     else:
-        medoids = _fast(sweeps.for_reuse(source), points, k, weights, rng)
+        return _sampled(source, points, k, weights, rng)
     labels, order = partitions.by_first_appearance(medoids.nearest())
-    return Partition(labels, points[order], medoids.loss, method)
+    return Partition(labels, points[order], medoids.loss, ran, True)
 
 
-def _classic(source: Source, points: Array, k: int, weights: Array) -> Medoids:
-    among = source if len(points) == source.n else source.take(points)
-    matrix = sweeps.in_memory(among, 'use method="fast", which needs no matrix').matrix
-    return Medoids.built(matrix, np.arange(len(points)), weights, k)
+def _sampled(
+    source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator
+) -> Partition:
+    def solve_sample(sample: Source, k: int, weights: Array) -> Array:
+        return _fast(sample, np.arange(sample.n), k, weights, rng).chosen
+
+    source = for_reuse(source) if source.by_passes else source
+    medoids = sampled.medoids_of(source, points, k, weights, rng, solve_sample)
+    slots, reach = sampled.assigned(source, points, medoids)
+    slots[np.searchsorted(points, medoids)] = np.arange(k)
+    labels, order = partitions.by_first_appearance(slots)
+    return Partition(labels, medoids[order], weighted_sum(reach, weights), "sampled", False)
 
 
 def _fast(
@@ -118,12 +164,10 @@ def _fast(
     """Swap within a shortlist until it is spent, then sweep all candidates for the next one."""
     n = len(points)
     size = min(n, max(_SHORTLIST // 2, 2 * k))
-    needed = source.n * (24 * k + max(_SHORTLIST, 3 * k) * source.dtype.itemsize)
-    memory.require(needed, f"PAM with k = {k} on {n:,} profiles", "use a smaller k")
 
     def distances_to(candidates: Array) -> Array:
         rows = slice(0, n) if n == source.n else points
-        return sweeps.rectangle(source, rows, points[candidates])
+        return filling.rectangle(source, rows, points[candidates])
 
     shortlist = np.sort(rng.choice(n, size, replace=False))
     medoids = Medoids.built(distances_to(shortlist), shortlist, weights, k)

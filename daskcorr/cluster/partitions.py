@@ -7,6 +7,7 @@ import pandas as pd
 
 from daskcorr.errors import InputError, whole_number
 from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.sources import Source
 from daskcorr.types import Array
 
 UNASSIGNED = -1
@@ -25,6 +26,11 @@ def checked_k(k: Any, available: int) -> int:
     if whole_number("k", k) > available:
         raise InputError(f"k is {k}, but there are only {available:,} profiles to cluster")
     return int(k)
+
+
+def among(source: Source, points: Array) -> Source:
+    """The source of the profiles at the ascending `points`."""
+    return source if len(points) == source.n else source.take(points)
 
 
 def by_first_appearance(groups: Array) -> tuple[Array, Array]:

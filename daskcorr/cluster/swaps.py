@@ -89,6 +89,9 @@ class _TableChange(sweeps.Reducer):
     slots: Array
     terms: Array
 
+    def column_bytes(self) -> int:
+        return 8 * (self.k + 1)
+
     def start(self, cols: slice) -> Array:
         return np.zeros((self.k + 1, tiling.size(cols)))
 

@@ -16,6 +16,7 @@ from daskcorr.io import blocks
 from daskcorr.io.containers import as_table
 from daskcorr.io.labels import gene_positions
 from daskcorr.io.moments import Moments, gene_moments
+from daskcorr.io.staging import staged
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.pairwise.building import distances
@@ -77,7 +78,7 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         """Select and scale the features, and search for their layout."""
         table = as_table(data)
         p, shape = self.check(table.shape[1])
-        table = table.loaded_if_small()
+        table = staged(table)
         table.require_complete("IGTD")
         painter = self.unarranged(table)
         scaled = table.mapped(painter.scaled, np.empty((0, p)))

@@ -65,5 +65,9 @@ def joined(parts: Sequence[Array], axis: int = 0) -> Array:
 
 
 def columns(positions: Array, block: Array) -> Array:
-    """The columns of a block at `positions`."""
-    return as_block(block[:, positions] if sparse.issparse(block) else block.take(positions, 1))
+    """The columns of a block at `positions`, an array or a slice."""
+    if isinstance(positions, slice) and positions == slice(0, block.shape[1]):
+        return block
+    if isinstance(positions, slice) or sparse.issparse(block):
+        return as_block(block[:, positions])
+    return as_block(np.take(block, positions, axis=1))

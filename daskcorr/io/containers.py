@@ -79,6 +79,14 @@ def as_table(
     return table if mask_var is None else _masked(table, mask_var)
 
 
+def is_plain_array(data: Any) -> bool:
+    """Whether `data` is only numbers in memory, with no names and nothing lazy about it."""
+    named = isinstance(data, str | os.PathLike | pd.DataFrame | Table) or _is_a(
+        data, "anndata", "AnnData"
+    )
+    return not (named or hasattr(data, "chunks"))
+
+
 def _is_a(data: Any, module: str, name: str) -> bool:
     # What has not been imported cannot have made `data`, and these imports are slow.
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))

@@ -11,6 +11,7 @@ from daskcorr.errors import StoreError
 from daskcorr.io import stores
 
 MANIFEST = ".daskcorr.json"
+_CHECKPOINT = ".daskcorr-checkpoint-"
 
 
 def refuse_overlap(source: Path, output: Path) -> None:
@@ -35,6 +36,11 @@ class OutputFolder:
         except (OSError, ValueError):
             return {"fingerprint": None, "files": []}
 
+    @property
+    def checkpoint(self) -> Path:
+        """Where this job keeps its progress, until its results are written."""
+        return self.path / f"{_CHECKPOINT}{self.fingerprint[:16]}.zarr"
+
     def check(self, *, overwrite: bool) -> None:
         """Refuse before any work is done, and write nothing."""
         if not self.path.exists():
@@ -49,7 +55,9 @@ class OutputFolder:
                     "move it or choose another folder"
                 )
         same = manifest["fingerprint"] == self.fingerprint
-        if not (same or overwrite) and any(self.path.iterdir()):
+        if not (same or overwrite) and any(
+            _CHECKPOINT not in entry.name for entry in self.path.iterdir()
+        ):
             what = "the results of other data or options" if manifest["files"] else "other files"
             raise StoreError(f"{self.path} holds {what}; choose another folder or add --overwrite")
 
@@ -63,6 +71,10 @@ class OutputFolder:
         manifest = {"format": 1, "fingerprint": self.fingerprint, "files": list(self.names)}
         with self.file(MANIFEST) as path:
             path.write_text(json.dumps(manifest))
+
+    def close(self) -> None:
+        """Drop the checkpoint, now that the results stand."""
+        stores.remove(self.checkpoint)
 
     @contextlib.contextmanager
     def file(self, name: str) -> Iterator[Path]:

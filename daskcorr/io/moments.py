@@ -20,6 +20,7 @@ class Moments:
     squares: Array
     low: Array
     high: Array
+    nonzero: Array
 
     @classmethod
     def of(cls, block: Array) -> "Moments":
@@ -38,7 +39,11 @@ class Moments:
             self.squares + other.squares + step**2 * (self.n * other.n / n),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
+            self.nonzero + other.nonzero,
         )
+
+    def __getitem__(self, genes: Array) -> "Moments":
+        return Moments(self.n, *(values[genes] for values in list(vars(self).values())[1:]))
 
     @property
     def is_constant(self) -> Array:

@@ -8,6 +8,7 @@ from dask.task_spec import Task
 
 from daskcorr.io import blocks
 from daskcorr.io.table import Table
+from daskcorr.runtime import cluster
 from daskcorr.types import Array
 
 _WANTED = "wanted-block"
@@ -34,6 +35,17 @@ class BlockReader:
         if self._values is not None:
             return blocks.as_block(self._values[self.spans[number]])
         return get_sync(self._needed_for(number), _WANTED)
+
+    def is_independent(self) -> bool:
+        """Whether a block can be read alone, without redoing most of the work of the others."""
+        if self._values is not None:
+            return True
+        try:
+            needed = self._needed_for(0)
+        except KeyError:  # the graph leaves out what is persisted on a cluster
+            return False
+        remote = any(map(cluster.is_future, needed.values()))
+        return not remote and len(needed) <= 8 + 4 * len(self._graph) / len(self)
 
     def _needed_for(self, number: int) -> dict[Any, Any]:
         task = self._tasks[number]

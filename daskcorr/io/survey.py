@@ -16,7 +16,10 @@ Cell = tuple[int, int]
 
 @dataclass(frozen=True)
 class Survey:
-    """The range of the finite values, the first that are not, and a digest of them all."""
+    """The range of the finite values, the first that are not, and a digest of them all.
+
+    `length` is that of the profiles, once an axis has been chosen.
+    """
 
     low: float
     high: float
@@ -24,6 +27,7 @@ class Survey:
     first_infinite: Cell | None
     exact_in_float32: bool
     digest: str
+    length: int = 0
 
     @property
     def magnitude(self) -> float:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import dask
 import numpy as np
 import pandas as pd
-from dask.task_spec import List, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed
@@ -62,7 +62,11 @@ class Table:
         if not self.is_lazy:
             return blocks.nbytes(self.values)
         each = blocks.float_type(self.values.dtype).itemsize + 4 * self.is_sparse
-        return self.stored_bytes or int(self.shape[0] * self.shape[1] * each)
+        return (
+            self.stored_bytes + 4 * self.shape[0]
+            if self.stored_bytes is not None
+            else int(self.shape[0] * self.shape[1] * each)
+        )
 
     @functools.cached_property
     def obs(self) -> pd.DataFrame:
@@ -88,19 +92,27 @@ class Table:
         step = blocks.block_rows(self.shape[1], is_sparse=self.is_sparse)
         return tiling.spans(self.shape[0], step)
 
-    def scan(self, function: Callable[..., Any], *shared: Any, **options: Any) -> list[Any]:
-        """`function(*shared, block)` for each block, in order. `options` are those of `run`."""
+    def scan(
+        self, function: Callable[..., Any], *shared: Any, with_rows: bool = False, **options: Any
+    ) -> list[Any]:
+        """`function(*shared, block)` for each block, in order. `options` are those of `run`.
+
+        If `with_rows`, the block's rows are passed before it.
+        """
+        spans = self.row_spans()
+        call = functools.partial(_on_block, with_rows)
         if self.is_lazy:
             graph, tasks = self.block_tasks()
-            return run(function, tasks, *shared, graph=graph, **options)
-        values = self.values
-        if sparse.issparse(values):
-            values = values.tocsr()
+            items = [
+                List(DataNode(None, rows), task) for rows, task in zip(spans, tasks, strict=True)
+            ]
+            return run(call, items, function, *shared, graph=graph, **options)
+        values = self.values.tocsr() if self.is_sparse else self.values
 
         def on_rows(rows: slice) -> Any:
-            return function(*shared, blocks.as_block(values[rows]))
+            return call(function, *shared, (rows, blocks.as_block(values[rows])))
 
-        return run(on_rows, self.row_spans(), local=True, **options)
+        return run(on_rows, spans, local=True, **options)
 
     def total(self, function: Callable[..., Sum], *shared: Any, label: str | None = None) -> Sum:
         """The sum of what `scan` gives, added in order and never held all at once."""
@@ -153,10 +165,6 @@ class Table:
         memory.require(self.nbytes * (1 + self.is_sparse), "loading the data", way_out)
         return self.with_values(self._collected(_identity, self.empty_block(), "reading"))
 
-    def loaded_if_small(self) -> "Table":
-        """The table in memory if that takes a small part of the budget, to be read only once."""
-        return self.loaded() if self.is_lazy and memory.fits(8 * self.nbytes) else self
-
     def with_values(self, values: Array) -> "Table":
         """The same numbers held another way. What is known about them is kept."""
         table = replace(self, values=values)
@@ -186,7 +194,7 @@ class Table:
         """Refuse missing values, naming the first."""
         if missing := self.survey.first_missing:
             raise InputError(
-                f"{self.cell(missing, 'is missing')}; {who} needs complete data: {way_out}"
+                f"{self.cell(missing, 'is missing')}; {who} cannot take NaN: {way_out}"
             )
 
     def cell(self, position: tuple[int, int], state: str) -> str:
@@ -214,6 +222,11 @@ class Table:
             chunks = List(*(List(*map(TaskRef, keys[i])) for i in range(first, stop)))
             tasks.append(Task(None, functools.partial(_assembled, cuts), chunks))
         return dict(values.__dask_graph__()), tasks
+
+
+def _on_block(with_rows: bool, function: Callable[..., Any], *args: Any) -> Any:
+    *shared, (rows, block) = args
+    return function(*shared, rows, block) if with_rows else function(*shared, block)
 
 
 def _identity(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from daskcorr.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 _MISSING = ("", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None")
-_DECIMAL = re.compile(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*")
+_NUMBER = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,\d+([eE][-+]?\d+)?\s*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -49,7 +50,19 @@ def read_text(path: Path, *, annotations: bool) -> pd.DataFrame:
     _check_names(path, body)
     for column in np.flatnonzero([dtype.kind not in "biuf" for dtype in body.dtypes]):
         _check_text(path, body.iloc[:, column], annotations)
+        body.isetitem(column, body.iloc[:, column].map(_stripped))
+    _check_total(path, body)
     return body
+
+
+def _stripped(cell: object) -> object:
+    return cell.strip() if isinstance(cell, str) else cell
+
+
+def _check_total(path: Path, body: pd.DataFrame) -> None:
+    for kind, names in (("row", body.index), ("column", body.columns)):
+        if names[-1].lower().rstrip(":") in ("total", "totals", "sum", "grand total"):
+            raise InputError(f"the last {kind} of {path}, {names[-1]!r}, is a total; remove it")
 
 
 def _layout(path: Path, text: str) -> tuple[str, list[str], int]:
@@ -91,6 +104,15 @@ def _completed(header: list[str], first_row: list[str]) -> list[str]:
     return [*header, ""] if not header[0] or not first_row[-1].strip() else ["", *header]
 
 
+def _are_numbers(names: pd.Index) -> bool:
+    return all(_NUMBER.fullmatch(name) for name in names)
+
+
+def _are_measurements(names: pd.Index) -> bool:
+    """Whole numbers may be ids, and a few fractions among them time points."""
+    return _are_numbers(names) and 2 * sum("." in name for name in names) > len(names)
+
+
 def _check_names(path: Path, body: pd.DataFrame) -> None:
     for kind, names in (("column", body.columns), ("row", body.index)):
         if (names == "").any():
@@ -98,9 +120,13 @@ def _check_names(path: Path, body: pd.DataFrame) -> None:
                 f"{kind} {int(np.argmax(names == '')) + 1} of the table in {path} has no name; "
                 "name it, and remove any title above the header"
             )
-    if all(_DECIMAL.fullmatch(name) for name in body.index):
-        raise InputError(f"the first column of {path} holds measurements; add a column of names")
-    if all(_DECIMAL.fullmatch(name) for name in body.columns):
+    if body.empty:
+        raise InputError(f"{path} holds names but no values")
+    texts = (column for _, column in body.select_dtypes(object).items())
+    has_other_names = _are_numbers(body.index) and any(column.is_unique for column in texts)
+    if _are_measurements(body.index) or has_other_names:
+        raise InputError(f"the first column of {path} holds measurements; put the names first")
+    if _are_measurements(body.columns):
         raise InputError(f"the first row of {path} holds measurements; add a header of names")
 
 
@@ -120,13 +146,16 @@ def _check_text(path: Path, column: pd.Series, annotations: bool) -> None:
     )
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """Write a table in which no text can be taken for a formula by a spreadsheet."""
+def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:
+    """Write a table, or its parts in turn, so that a spreadsheet takes no text for a formula."""
 
     def inert(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
-    safe = frame.rename(columns=inert)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].astype(object).map(inert)
-    safe.to_csv(path, index=False)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for part, frame in enumerate([frames] if isinstance(frames, pd.DataFrame) else frames):
+            safe = frame.rename(columns=inert)
+            for name in safe.select_dtypes(exclude=["number", "bool"]):
+                codes, texts = pd.factorize(safe[name], use_na_sentinel=False)
+                safe[name] = np.array([inert(text) for text in texts], object)[codes]
+            safe.to_csv(file, index=False, header=not part)

@@ -1,51 +1,79 @@
-"""Agglomerative clustering of a square matrix by the nearest-neighbour chain.
+"""Agglomerative clustering by the nearest-neighbour chain, on rows of the matrix.
 
 Columns are never written. Merges go to a log, and a row catches up with the log when it is next
 read. Both sides of the diagonal get the same operations in the same order, so they stay equal.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from daskcorr.kernels import lanes
-from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.kernels.compiling import kernel
+from daskcorr.kernels.merging import WARD, merged, set_rule
 from daskcorr.types import Array
 
-SINGLE, COMPLETE, AVERAGE, WEIGHTED, WARD = range(5)
 # Rows of leaves deeper in the chain than this are dropped, which bounds the rows in use.
 _DEPTH = 64
+MERGES, LENGTH, SPARE = range(3)
 
 
 def pool_rows(n: int) -> int:
-    """The most rows that `merge_all` needs beside a matrix that it must not change."""
+    """The most rows that the chain needs beside a matrix that it must not change."""
     return min(n, n // 2 + _DEPTH + 2)
 
 
-@inlined
-def _merged(method: int, x: float, y: float, size: float, rule: Array, t: int) -> float:
-    """Lance-Williams: the distance of a cluster of `size`, at x and y from the two of merge t."""
-    low = min(x, y)
-    if method == SINGLE:
-        return low
-    if method == COMPLETE:
-        return max(x, y)
-    a, b = rule[t, 0], rule[t, 1]
-    if method == WARD:
-        return max(low, ((a + size) * x + (b + size) * y - size * rule[t, 2]) / (a + b + size))
-    return max(low, a * x + b * y)  # rounding must not bring a merged cluster nearer
+class Chain(NamedTuple):
+    """Everything the algorithm knows, so that it can stop for a row and go on.
+
+    Cluster x's row is `pool[home[x]]` (-1 if absent), and has `seen[x]` of the merges. A merged
+    cluster takes the place of the second of its pair; the first's size becomes 0. `counts` holds
+    the MERGES made, the LENGTH of `stack`, and the SPARE rows at the start of `free`.
+    """
+
+    pool: Array
+    sizes: Array
+    home: Array
+    seen: Array
+    is_leaf: Array
+    free: Array
+    stack: Array
+    on_stack: Array
+    pairs: Array
+    heights: Array
+    rule: Array
+    counts: Array
+    scale: Array
+
+    @classmethod
+    def over(cls, pool: Array, sizes: Array, largest: float) -> "Chain":
+        """The start, for clusters of these `sizes` whose distances are about `largest` at most."""
+        n, dtype = len(sizes), pool.dtype
+        # Ward works on squares, scaled by a power of two so that they stay in range.
+        scale = np.full(1, 2.0 ** -np.ceil(np.log2(max(float(largest), 1e-30))), dtype)
+        rows = (
+            np.full(n, -1),
+            np.zeros(n, np.intp),
+            np.ones(n, bool),
+            np.arange(len(pool))[::-1].copy(),
+        )
+        log = np.empty((n - 1, 2), np.uint32), np.empty(n - 1), np.empty((n - 1, 3), dtype)
+        stack, counts = (np.empty(n, np.intp), np.zeros(n, bool)), np.array([0, 0, len(pool)])
+        return cls(pool, sizes.astype(dtype), *rows, *stack, *log, counts, scale)
 
 
 @kernel
 def _catch_up(method: int, row: Array, size: float, pairs: Array, rule: Array) -> None:
     for t in range(len(pairs)):
         gone, kept = pairs[t, 0], pairs[t, 1]
-        row[kept] = _merged(method, row[gone], row[kept], size, rule, t)
+        row[kept] = merged(method, row[gone], row[kept], size, rule, t)
         row[gone] = np.inf
 
 
 @kernel
 def _merge_rows(method: int, gone: Array, kept: Array, sizes: Array, rule: Array) -> None:
     for j in range(len(kept)):
-        kept[j] = _merged(method, gone[j], kept[j], sizes[j], rule, 0)
+        kept[j] = merged(method, gone[j], kept[j], sizes[j], rule, 0)
 
 
 @kernel
@@ -66,63 +94,73 @@ def _nearest(rows: Array, i: int, best: int) -> int:
 
 
 @kernel
-def merge_all(method: int, matrix: Array, pool: Array, sizes: Array) -> tuple[Array, Array]:
-    """Merge clusters of the given `sizes` until one is left; return the pairs and their heights.
+def release(chain: Chain, x: int) -> None:
+    """Give up the row of cluster x."""
+    chain.free[chain.counts[SPARE]], chain.home[x] = chain.home[x], -1
+    chain.counts[SPARE] += 1
 
-    A merged cluster takes the place of the second of its pair. Working rows are copied to `pool`;
-    if that is `matrix` itself, they are changed where they lie.
+
+@kernel
+def install(method: int, chain: Chain, x: int, distances: Array, seen: int, in_place: bool) -> None:
+    """Give cluster x its row: its `distances` after the first `seen` merges."""
+    chain.counts[SPARE] -= 1
+    chain.home[x], chain.seen[x] = x if in_place else chain.free[chain.counts[SPARE]], seen
+    row, scale = chain.pool[chain.home[x]], chain.scale[0]
+    if method == WARD:
+        for j in range(len(row)):
+            row[j] = (distances[j] * scale) * (distances[j] * scale)
+    elif not in_place:
+        for j in range(len(row)):
+            row[j] = distances[j]
+    row[x] = np.inf
+
+
+@kernel
+def _merge(method: int, chain: Chain, gone: int, kept: int) -> None:
+    pool, home, sizes, t = chain.pool, chain.home, chain.sizes, chain.counts[MERGES]
+    height = pool[home[kept], gone]
+    chain.pairs[t, 0], chain.pairs[t, 1] = gone, kept
+    chain.heights[t] = np.sqrt(np.float64(height)) / chain.scale[0] if method == WARD else height
+    set_rule(method, chain.rule, t, sizes[gone], sizes[kept], height)
+    _merge_rows(method, pool[home[gone]], pool[home[kept]], sizes, chain.rule[t:])
+    pool[home[kept], gone] = pool[home[kept], kept] = np.inf
+    sizes[gone], sizes[kept] = 0, sizes[gone] + sizes[kept]
+    chain.seen[kept], chain.is_leaf[kept], chain.counts[MERGES] = t + 1, False, t + 1
+    release(chain, gone)
+
+
+@kernel
+def advance(method: int, chain: Chain, matrix: Array) -> int:
+    """Merge until one cluster is left, and return -1; or else the cluster whose row is needed.
+
+    Rows come from `matrix`, unless that has none. If it is the pool, they change where they lie.
     """
-    n, in_place = len(matrix), pool.ctypes.data == matrix.ctypes.data
-    pairs, rule = np.empty((n - 1, 2), np.uint32), np.empty((n - 1, 3), matrix.dtype)
-    heights, sizes = np.empty(n - 1), sizes.astype(matrix.dtype)
-    home, seen, is_leaf = np.full(n, -1), np.zeros(n, np.intp), np.ones(n, np.bool_)
-    free, spare = np.arange(len(pool))[::-1].copy(), len(pool)
-    chain, depth, lowest = np.empty(n, np.intp), 0, 0
-    # Ward works on squares, scaled by a power of two so that they stay in range.
-    scale = np.full(1, 2.0 ** -np.ceil(np.log2(max(matrix[0].max(), 1e-30))), matrix.dtype)[0]
-
-    for t in range(n - 1):
-        while sizes[lowest] == 0:
+    pool, home, stack, counts = chain.pool, chain.home, chain.stack, chain.counts
+    in_place, lowest, reciprocal = pool.ctypes.data == matrix.ctypes.data, 0, False
+    while counts[MERGES] < len(home) - 1:
+        while chain.sizes[lowest] == 0:
             lowest += 1
-        if depth == 0:
-            chain[0], depth = lowest, 1
-        reciprocal = False
-        while True:
-            x = chain[depth - 1 - reciprocal]
-            if home[x] < 0:
-                spare -= not in_place
-                home[x], seen[x] = x if in_place else free[spare], 0
-                source, row = matrix[x], pool[home[x]]
-                if method == WARD:
-                    for j in range(n):
-                        row[j] = (source[j] * scale) * (source[j] * scale)
-                elif not in_place:
-                    for j in range(n):
-                        row[j] = source[j]
-                row[x] = np.inf
-            _catch_up(method, pool[home[x]], sizes[x], pairs[seen[x] : t], rule[seen[x] : t])
-            seen[x] = t
-            if reciprocal:
-                break
-            y = _nearest(pool, home[x], chain[depth - 2] if depth > 1 else x)
-            reciprocal = depth > 1 and y == chain[depth - 2]
-            if not reciprocal:
-                chain[depth], depth = y, depth + 1
-                deep = chain[max(depth - _DEPTH, 0)]
-                if depth > _DEPTH and is_leaf[deep] and home[deep] >= 0 and not in_place:
-                    free[spare], home[deep], spare = home[deep], -1, spare + 1
-
-        depth -= 2
-        gone, kept = min(chain[depth], chain[depth + 1]), max(chain[depth], chain[depth + 1])
-        height, total = pool[home[kept], gone], sizes[gone] + sizes[kept]
-        pairs[t, 0], pairs[t, 1], rule[t, 2] = gone, kept, height
-        heights[t] = np.sqrt(np.float64(height)) / scale if method == WARD else height
-        for side, one in enumerate((gone, kept)):
-            share = 0.5 if method == WEIGHTED else sizes[one] / total
-            rule[t, side] = sizes[one] if method == WARD else share
-        _merge_rows(method, pool[home[gone]], pool[home[kept]], sizes, rule[t:])
-        pool[home[kept], gone] = pool[home[kept], kept] = np.inf
-        sizes[gone], sizes[kept], seen[kept], is_leaf[kept] = 0, total, t + 1, False
-        if not in_place:
-            free[spare], spare = home[gone], spare + 1
-    return pairs, heights
+        if counts[LENGTH] == 0:
+            stack[0], chain.on_stack[lowest], counts[LENGTH] = lowest, True, 1
+        t, depth = counts[MERGES], counts[LENGTH]
+        x = stack[depth - 1 - reciprocal]
+        if home[x] < 0:
+            if not len(matrix):
+                return x
+            install(method, chain, x, matrix[x], 0, in_place)
+        since, chain.seen[x] = chain.seen[x], t
+        _catch_up(method, pool[home[x]], chain.sizes[x], chain.pairs[since:t], chain.rule[since:t])
+        if reciprocal:
+            y, counts[LENGTH], reciprocal = stack[depth - 1], depth - 2, False
+            chain.on_stack[x] = chain.on_stack[y] = False
+            _merge(method, chain, min(x, y), max(x, y))
+            continue
+        y = _nearest(pool, home[x], stack[depth - 2] if depth > 1 else x)
+        # Rows that were computed afresh may round a tie differently, and point further back.
+        reciprocal = chain.on_stack[y]
+        if not reciprocal:
+            stack[depth], chain.on_stack[y], counts[LENGTH] = y, True, depth + 1
+            deep = stack[max(depth - _DEPTH, 0)]
+            if depth > _DEPTH and chain.is_leaf[deep] and home[deep] >= 0 and not in_place:
+                release(chain, deep)
+    return -1

@@ -13,7 +13,7 @@ from numba.core.caching import FunctionCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba watches only a kernel's own file, so kernels may call nothing outside it but these.
-_SHARED_FILES = ("compiling.py", "lanes.py")
+_SHARED_FILES = ("compiling.py", "lanes.py", "merging.py", "packing.py")
 _SHARED_SOURCES = hashlib.sha256(
     b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_FILES)
 ).hexdigest()

@@ -9,29 +9,16 @@ import numpy as np
 
 from daskcorr.kernels import lanes
 from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.kernels.packing import SLAB, group_size, pack
 from daskcorr.types import Array
 
-PRODUCTS, SQUARES = range(2)
+PRODUCTS, SQUARES, DIFFERENCES = range(3)
 
 # Features summed in registers before the sum moves to memory.
 RUN = 128
 # Up to this many features, the runs are few enough to be added in that precision too.
 SHORT = 8 * RUN
-_SLAB = 4 * RUN  # six rows of this many features stay in the first cache,
-_PACKED_BYTES = 2**18  # and this much of the second block in the second
 _ROWS = 6  # twelve accumulators, two loads and a broadcast fill the sixteen AVX2 registers
-
-
-@kernel
-def _pack(b: Array, start: int, stop: int) -> tuple[Array, int]:
-    """Features start:stop of `b` with the profiles across the lanes, and the rows a panel takes."""
-    width, pitch = lanes.width(b), -(-(stop - start) // lanes.SQUARE) * lanes.SQUARE
-    packed = np.empty((-(-len(b) // width) * pitch, width), b.dtype)
-    for j in range(0, len(packed) // pitch * width, lanes.SQUARE):
-        for k in range(start, stop, lanes.SQUARE):
-            square = lanes.transposed(lanes.load_square(b, j, k))
-            lanes.store(packed, j // width * pitch + k - start, j % width, square)
-    return packed, pitch
 
 
 @inlined
@@ -39,7 +26,7 @@ def _step(term: int, x: Array, y: Array, total: Array) -> Array:
     if term == PRODUCTS:
         return lanes.fma(x, y, total)
     gap = y - x
-    return lanes.fma(gap, gap, total)
+    return lanes.fma(gap, gap, total) if term == SQUARES else total + lanes.absolute(gap)
 
 
 @inlined
@@ -65,18 +52,20 @@ def _any_block(
     """`_block`, compiled once for each term so that its loop holds no branch."""
     if term == PRODUCTS:
         return _block(PRODUCTS, a, i, start, stop, packed, top)
-    return _block(SQUARES, a, i, start, stop, packed, top)
+    if term == SQUARES:
+        return _block(SQUARES, a, i, start, stop, packed, top)
+    return _block(DIFFERENCES, a, i, start, stop, packed, top)
 
 
 @kernel
 def accumulate(term: int, a: Array, b: Array, sums: Array, fresh: bool) -> None:
     """Add each pair's terms to `sums`, or overwrite it when `fresh`."""
     length = a.shape[1]
-    group = _PACKED_BYTES // (min(length, _SLAB) * lanes.LINE_BYTES) * lanes.width(b)
-    for first in range(0, length, _SLAB):
-        last = min(first + _SLAB, length)
+    group = group_size(b)
+    for first in range(0, length, SLAB):
+        last = min(first + SLAB, length)
         for left in range(0, len(b), group):
-            packed, pitch = _pack(b[left : left + group], first, last)
+            packed, pitch = pack(b[left : left + group], first, last)
             for i in range(0, len(a), _ROWS):
                 for panel in range(len(packed) // pitch):
                     top, j = panel * pitch - first, left + panel * lanes.width(b)

@@ -7,7 +7,7 @@ it gap * (linear + square * gap), and then the square root if `root`.
 import numpy as np
 
 from daskcorr.kernels import lanes
-from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.kernels.compiling import inlined, kernel, summing_kernel
 from daskcorr.types import Array
 
 Form = tuple[float, float, bool]
@@ -69,3 +69,36 @@ def from_products(
                     scratch[1, lane] = _half_square(a, i, b, j + lane, np.sign(scratch[0, lane]))
                 gap = lanes.load_line(scratch, 1)
             lanes.store(products, i, j, _formed(gap, form))
+
+
+@summing_kernel
+def _exact_product(x: Array, y: Array) -> float:
+    total = 0.0
+    for k in range(len(x)):
+        total += np.float64(x[k]) * y[k]
+    return total
+
+
+@kernel
+def squared_lengths(block: Array) -> Array:
+    """Each row's product with itself, as `add_products` takes it."""
+    squares = np.empty(len(block))
+    for i in range(len(block)):
+        squares[i] = _exact_product(block[i], block[i])
+    return squares
+
+
+@kernel
+def add_products(sums: Array, products: Array, a: Array, b: Array, close: float) -> None:
+    """Add the `products` of one stretch of long profiles, redone in float64 where nearly parallel.
+
+    A stretch that is not redone adds at least `close` of its length to the gap, so its rounding
+    matters no more than that of whole profiles at a gap of `close`.
+    """
+    of_a, of_b = squared_lengths(a), squared_lengths(b)
+    for i in range(len(a)):
+        for j in range(len(b)):
+            product: float = np.float64(products[i, j])
+            if product * product > (1 - close) ** 2 * (of_a[i] * of_b[j]):
+                product = _exact_product(a[i], b[j])
+            sums[i, j] += product

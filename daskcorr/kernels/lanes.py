@@ -20,6 +20,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LINE_BYTES = 64
+SQUARE = 8
 _INT32 = ir.IntType(32)
 
 
@@ -147,36 +148,45 @@ def zeros(_: Any, array: Any) -> Any:
     return block(array), lambda context, *_: ir.Constant(context.get_value_type(block), None)
 
 
-def _loader(shape: Callable[[int], tuple[int, int]]) -> Any:
-    def typer(_: Any, array: Any, i: Any, j: Any) -> Any:
-        block = Lanes(array.dtype, *shape(_width(array.dtype)))
+def _load(array: Any, block: Lanes) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        matrix, (top, left) = _Matrix(context, builder, array, args[0]), args[1:3]
+        slot = cgutils.alloca_once(builder, context.get_value_type(block))
 
-        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            matrix, (top, left) = _Matrix(context, builder, array, args[0]), args[1:]
-            slot = cgutils.alloca_once(builder, context.get_value_type(block))
+        def emit(mask: Any) -> None:
+            values, corner = [], matrix.address(top, left)
+            for r in map(top.type, range(block.rows)):
+                at = matrix.below(corner, r)
+                if mask is not None:
+                    at = matrix.address(matrix.clamped(builder.add(top, r)), left)
+                values.append(matrix.read(at, block.width, mask))
+            builder.store(cgutils.pack_array(builder, values), slot)
 
-            def emit(mask: Any) -> None:
-                values, corner = [], matrix.address(top, left)
-                for r in map(top.type, range(block.rows)):
-                    at = matrix.below(corner, r)
-                    if mask is not None:
-                        at = matrix.address(matrix.clamped(builder.add(top, r)), left)
-                    values.append(matrix.read(at, block.width, mask))
-                builder.store(cgutils.pack_array(builder, values), slot)
+        matrix.access(top, left, block, emit)
+        return builder.load(slot)
 
-            matrix.access(top, left, block, emit)
-            return builder.load(slot)
-
-        return block(array, types.intp, types.intp), generate
-
-    return intrinsic(typer)
+    return generate
 
 
-# load(array, i, j) is array[i, j:j + width], padded with zeros.
-load = _loader(lambda lanes: (1, lanes))
-# load_square(array, i, j) is array[i:i + SQUARE, j:j + SQUARE]; past the end the last row repeats.
-SQUARE = 8
-load_square = _loader(lambda _: (SQUARE, SQUARE))
+@intrinsic
+def load(_: Any, array: Any, i: Any, j: Any) -> Any:
+    """array[i, j:j + width], padded with zeros."""
+    block = Lanes(array.dtype, 1, _width(array.dtype))
+    return block(array, types.intp, types.intp), _load(array, block)
+
+
+@intrinsic
+def load_like(_: Any, array: Any, i: Any, j: Any, other: Any) -> Any:
+    """`load`, with as many lanes as the block `other` has."""
+    block = Lanes(array.dtype, 1, other.width)
+    return block(array, types.intp, types.intp, other), _load(array, block)
+
+
+@intrinsic
+def load_square(_: Any, array: Any, i: Any, j: Any) -> Any:
+    """array[i:i + SQUARE, j:j + SQUARE]. Past the end, the last row repeats."""
+    block = Lanes(array.dtype, SQUARE, SQUARE)
+    return block(array, types.intp, types.intp), _load(array, block)
 
 
 @intrinsic
@@ -363,6 +373,25 @@ minimum = _choice("<")
 maximum = _choice(">")
 
 
+def _log_part(*, exponent: bool) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        def every(value: int) -> Any:
+            return _indices([value] * x.type.count)
+
+        bits = builder.bitcast(x, every(0).type)
+        power = builder.sub(bits, every(0x3F3504F3))  # the bits of sqrt(1/2)
+        if exponent:
+            return builder.sitofp(builder.ashr(power, every(23)), x.type)
+        return builder.bitcast(builder.sub(bits, builder.and_(power, every(-(1 << 23)))), x.type)
+
+    return _unary(emit)
+
+
+# For float32, x = mantissa(x) * 2 ** exponent(x), with the mantissa from sqrt(1/2) to sqrt(2).
+exponent = _log_part(exponent=True)
+mantissa = _log_part(exponent=False)
+
+
 @intrinsic
 def fma(_: Any, x: Any, y: Any, z: Any) -> Any:
     """x * y + z, rounded once where the processor can."""
@@ -383,9 +412,17 @@ def _comparison(order: str) -> Any:
     return intrinsic(typer)
 
 
-# below(x, y) and differ(x, y) give a bit for each lane, set if it holds there in any row.
+# below(x, y), at_most(x, y) and differ(x, y) give
+# a bit for each lane, set if it holds there in any row.
 below = _comparison("<")
+at_most = _comparison("<=")
 differ = _comparison("!=")
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """The number of set bits of a 64-bit word."""
+    return types.int64(word), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @intrinsic

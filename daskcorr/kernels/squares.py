@@ -50,6 +50,13 @@ def place_transposed(tile: Array, matrix: Array, top: int, left: int) -> None:
         place(strip[: width - j], matrix, top + j, left)
 
 
+def transposed(tile: Array) -> Array:
+    """The transpose of a tile, C-contiguous."""
+    result = np.empty(tile.shape[::-1], tile.dtype)
+    place_transposed(tile, result, 0, 0)
+    return result
+
+
 @kernel
 def mirror(matrix: Array) -> None:
     """Copy the upper triangle of a square to its lower one."""

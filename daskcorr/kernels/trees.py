@@ -31,3 +31,18 @@ def roots(children: Array, merges: int) -> Array:
     for t in range(merges - 1, -1, -1):
         root[children[t, 0]] = root[children[t, 1]] = root[n + t]
     return root[:n]
+
+
+@kernel
+def membership(pairs: Array, heights: Array, n: int) -> tuple[Array, Array, Array]:
+    """After these merges: each point's cluster, its weight 2^-depth, and each cluster's scatter.
+
+    A cluster is named by the point whose place it has. The scatter is Ward's sum of squares.
+    """
+    cluster, weight, scatter = np.arange(n), np.ones(n), np.zeros(n)
+    for t in range(len(pairs) - 1, -1, -1):
+        gone, kept = pairs[t, 0], pairs[t, 1]
+        weight[kept] /= 2
+        cluster[gone], weight[gone] = cluster[kept], weight[kept]
+        scatter[cluster[kept]] += heights[t] ** 2 / 2
+    return cluster, weight, scatter

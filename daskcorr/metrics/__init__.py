@@ -1,9 +1,9 @@
 """The registry of metrics, which feeds the functions, the commands and the tests."""
 
-from daskcorr.metrics import correlation, geometric
+from daskcorr.metrics import correlation, distributions, geometric
 from daskcorr.metrics.registry import Metric, get_metric, metric_names, register_metric
 
-for _metric in (*correlation.METRICS, *geometric.METRICS):
+for _metric in (*correlation.METRICS, *geometric.METRICS, *distributions.METRICS):
     register_metric(_metric)
 
 __all__ = ["Metric", "get_metric", "metric_names", "register_metric"]

@@ -1,38 +1,141 @@
 """Metrics on the differences between two profiles."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from daskcorr.errors import whole_number
+from daskcorr.io.moments import Moments
 from daskcorr.io.survey import Survey
-from daskcorr.kernels import cores
-from daskcorr.metrics.registry import Metric
+from daskcorr.kernels import bits, cores, extremes
+from daskcorr.metrics.missing import packed_flags
+from daskcorr.metrics.registry import Metric, Stream, square_root
 from daskcorr.types import Array
 
-
-def _squares(a: Array, b: Array) -> Array:
-    return cores.pair_sums(cores.SQUARES, a, b)
-
-
-def _root(tile: Array) -> Array:
-    return np.sqrt(tile, out=tile)
+sum_of_squares = partial(cores.pair_sums, cores.SQUARES)
+sum_of_differences = partial(cores.pair_sums, cores.DIFFERENCES)
 
 
-def _keep_differences(metric: Metric, survey: Survey) -> Metric:
+def keep_differences(metric: Metric, survey: Survey) -> Metric:
     """Work in float64 where float32 would lose digits of the input, or its squares' range."""
     safe = survey.exact_in_float32 and 1e-8 < survey.magnitude < 1e15
     return replace(metric, needs_float64=not safe)
 
 
+def _add(term: int, sums: Array, a: Array, b: Array) -> None:
+    sums[0] += cores.pair_sums(term, a, b)
+
+
+def _squares_of_products(
+    products: Array, of_a: Array, of_b: Array, a: Moments, _: Moments
+) -> Array:
+    both = np.add.outer(of_a, of_b)
+    squares = both - 2 * products
+    if not all((sums % 1 == 0).all() and sums.max() < 2**50 for sums in (of_a, of_b)):
+        squares[squares < both * (2e-11 * a.n**0.5)] = np.nan  # sums of counts are exact
+    return squares
+
+
+def _ranges(a: Array, b: Array) -> Array:
+    high, low = (np.full((len(a), len(b)), end, a.dtype) for end in (-np.inf, np.inf))
+    extremes.widen(a, b, high, low)
+    extremes.to_ranges(a, b, high, low)
+    return high
+
+
+def _widen(sums: Array, a: Array, b: Array) -> None:
+    high, low = sums[0].copy(), sums[1].copy()
+    extremes.widen(a.astype(np.float64), b.astype(np.float64), high, low)
+    sums[0], sums[1] = high, low
+
+
+def _range_of(sums: Array, *_: Array) -> Array:
+    return sums[0] - sums[1]
+
+
+def _presence(block: Array) -> Array:
+    return packed_flags(block != 0)
+
+
+def _unshared(shared: Array, of_a: Array, of_b: Array, *_: Moments) -> Array:
+    either = np.add.outer(of_a, of_b) - shared
+    return (either - shared) / np.maximum(either, 1)
+
+
+def _jaccard(a: Array, b: Array) -> Array:
+    sizes = (np.bitwise_count(block).sum(axis=1, dtype=np.float64) for block in (a, b))
+    return _unshared(bits.shared_bits(a, b), *sizes)
+
+
+def _add_shared(sums: Array, a: Array, b: Array) -> None:
+    sums[0] += bits.shared_bits(_presence(a), _presence(b))
+
+
+def _close_shared(sums: Array, of_a: Array, of_b: Array) -> Array:
+    return _unshared(sums[0], of_a, of_b)
+
+
+def _with_neighbours(metric: Metric) -> Metric:
+    return replace(
+        metric, options={"n_neighbors": whole_number("n_neighbors", metric.options["n_neighbors"])}
+    )
+
+
+EUCLIDEAN = Metric(
+    "euclidean",
+    sum_of_squares,
+    finish=square_root,
+    formula="sqrt(sum((x - y)^2))",
+    is_metric=True,
+    is_euclidean=True,
+    adapt=keep_differences,
+    stream=Stream(partial(_add, cores.SQUARES), of_products=_squares_of_products),
+    term_seconds=3e-11,
+)
 METRICS = [
+    EUCLIDEAN,
     Metric(
-        "euclidean",
-        _squares,
-        finish=_root,
-        formula="sqrt(sum((x - y)^2))",
+        "manhattan",
+        sum_of_differences,
+        formula="sum(|x - y|)",
         is_metric=True,
-        is_euclidean=True,
-        adapt=_keep_differences,
-        term_seconds=3e-11,
+        adapt=keep_differences,
+        stream=Stream(partial(_add, cores.DIFFERENCES)),
+        term_seconds=5e-11,
+    ),
+    Metric(
+        "tropical",
+        _ranges,
+        formula="max(x - y) - min(x - y)",
+        is_metric=True,
+        adapt=keep_differences,
+        stream=Stream(_widen, _range_of, start=(-np.inf, np.inf)),
+        term_seconds=5e-11,
+    ),
+    Metric(
+        "jaccard",
+        _jaccard,
+        prepare=_presence,
+        formula="the share of the entries non-zero in either that are not so in both",
+        is_metric=True,
+        adapt=keep_differences,
+        stream=Stream(
+            _add_shared,
+            _close_shared,
+            totals=partial(np.count_nonzero, axis=1),
+            of_products=_unshared,
+            values="presence",
+        ),
+        term_seconds=5e-12,
+    ),
+    replace(
+        EUCLIDEAN,
+        name="geodesic",
+        formula="the shortest path in the graph of the n_neighbors nearest by euclidean",
+        is_euclidean=False,
+        options={"n_neighbors": 10},
+        configure=_with_neighbours,
+        over_graph=True,
     ),
 ]

@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from daskcorr.errors import InputError
+from daskcorr.io.moments import Moments
 from daskcorr.io.survey import Survey
 from daskcorr.types import Array
 
@@ -19,6 +22,33 @@ _REGISTRY: dict[str, "Metric"] = {}
 def unchanged(values: Array) -> Array:
     """The step that does nothing."""
     return values
+
+
+@dataclass(frozen=True)
+class Stream:
+    """How a metric compares genes over more cells than memory holds, a stretch of cells at a time.
+
+    Attributes:
+        add: `(sums, a, b)` adds the terms of a stretch, with one gene a row, to the float64
+            `sums` of shape (layers, len(a), len(b)).
+        close: `(sums, of_a, of_b)` gives what `core` would have, from the genes' `totals`.
+        start: What each layer of the sums starts from.
+        affine: From the genes' moments, the shift and factor that prepare their values.
+        totals: Something additive for each gene of a stretch.
+        undefined: From the genes' moments, those that the metric says nothing about.
+        of_products: `(products, squares_a, squares_b, moments_a, moments_b)` gives the core's
+            tile from raw cross-products, with NaN where they cancel. Sparse data goes this way.
+        values: What the cross-products are taken of: "values", "ranks" or "presence".
+    """
+
+    add: Callable[[Array, Array, Array], None]
+    close: Callable[[Array, Array, Array], Array] = lambda sums, *_: sums[0]
+    start: tuple[float, ...] = (0.0,)
+    affine: Callable[[Moments], tuple[Array, Array]] | None = None
+    totals: Callable[[Array], Array] = lambda block: np.zeros(len(block))
+    undefined: Callable[[Moments], Array] | None = None
+    of_products: Callable[[Array, Array, Array, Moments, Moments], Array] | None = None
+    values: str = "values"
 
 
 @dataclass(frozen=True)
@@ -42,6 +72,10 @@ class Metric:
         min_length: The fewest values that a profile may have.
         allows_missing: Whether profiles may hold NaN.
         needs_float64: Whether prepared profiles stay float64 when the result is float32.
+        refuses: A test of prepared profiles, and the error to give if most of them fail it.
+        stream: How to go through very long genes. Without it they are taken whole, in panels.
+        over_graph: Whether the distances are shortest paths in the graph of the
+            `options["n_neighbors"]` nearest by `core`.
         term_seconds: Rough time for one feature of one pair, which sizes tasks.
     """
 
@@ -60,11 +94,19 @@ class Metric:
     min_length: int = 1
     allows_missing: bool = False
     needs_float64: bool = False
+    refuses: tuple[Callable[[Array], Array], str] | None = None
+    stream: Stream | None = None
+    over_graph: bool = False
     term_seconds: float = 1e-9
 
     def between(self, a: Array, b: Array) -> Array:
         """The tile of distances between two prepared blocks."""
         return self.fused(a, b) if self.fused else self.finish(self.core(a, b))
+
+
+def square_root(tile: Array) -> Array:
+    """A `finish` that works in place."""
+    return np.sqrt(tile, out=tile)
 
 
 def register_metric(metric: Metric, *, overwrite: bool = False) -> Metric:

@@ -14,6 +14,7 @@ from daskcorr.io import blocks
 from daskcorr.io.containers import as_table
 from daskcorr.io.labels import class_codes, split_labels
 from daskcorr.io.reader import BlockReader
+from daskcorr.io.staging import reader_of, staged
 from daskcorr.runtime import tiling
 from daskcorr.types import Array
 
@@ -48,9 +49,9 @@ def loader(
     if label is not None:
         table, labels = split_labels(table, label)
         classes, codes = class_codes(labels)
-    table = table.loaded_if_small()
+    table = staged(table)
     batches = _Batches(
-        BlockReader(table),
+        reader_of(table),
         igtd.painter(table),
         codes,
         whole_number("batch_size", batch_size),

@@ -1,25 +1,38 @@
 """`dc.distances`: from data and options to a `Distances`."""
 
+import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from daskcorr.errors import InputError, one_of
+from daskcorr.errors import InputError, listed, one_of
 from daskcorr.io.blocks import float_type
 from daskcorr.io.containers import as_table
-from daskcorr.io.table import AXES, Table, is_unnamed
+from daskcorr.io.joining import joint_table
+from daskcorr.io.moments import gene_moments
+from daskcorr.io.staging import staged
+from daskcorr.io.stores import digest
+from daskcorr.io.table import AXES, NOUNS, Table, is_unnamed
 from daskcorr.metrics import Metric, get_metric
+from daskcorr.metrics.missing import too_few_shared
 from daskcorr.metrics.registry import PRECOMPUTED
-from daskcorr.pairwise.computed import check_length, computed
+from daskcorr.pairwise import routes, streamed
+from daskcorr.pairwise.computed import Computed
+from daskcorr.pairwise.geodesic import Geodesic
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.precomputed import precomputed, squared_up
+from daskcorr.pairwise.preparing import Findings, prepare
+from daskcorr.pairwise.sources import Facts, Source, Subset
 from daskcorr.types import Array
 
 
 def distances(
     data: Any,
     *,
+    reference: Any = None,
     axis: str = "obs",
     metric: str | Metric | None = None,
     dtype: Any = None,
@@ -37,6 +50,8 @@ def distances(
     Args:
         data: A path, AnnData, DataFrame, DataArray, or a NumPy, SciPy sparse, Dask or zarr
             array, with samples in rows.
+        reference: A second data set. The rows are then the profiles of `data`, and the columns
+            those of `reference`, over its features, which are matched by name.
         axis: Which profiles to compare.
         metric: A registered name, a `Metric`, or "precomputed" for a square of distances. The
             default is `sqrt_abs_pearson` for genes, `sqrt_signed_pearson` for samples, and
@@ -46,31 +61,91 @@ def distances(
         layer: A layer of an AnnData to use in place of `X`.
         use_rep: An entry of `obsm` to use in place of `X`.
         mask_var: One flag a gene, or the name of such a column of `var`.
-        **options: The metric's own, such as `alpha`. "precomputed" takes `is_metric` and
-            `is_euclidean`, which the caller vouches for.
+        **options: The metric's own: `alpha`, `p` or `n_neighbors`. "precomputed" takes
+            `is_metric` and `is_euclidean`, which the caller vouches for.
 
     >>> distances([[0, 0], [3, 4]], metric="euclidean").to_numpy()
     array([[0., 5.],
            [5., 0.]], dtype=float32)
     """
     one_of("axis", axis, AXES)
-    table = as_table(data, rows=rows, layer=layer, use_rep=use_rep, mask_var=mask_var)
+    choice = {"rows": rows, "layer": layer, "use_rep": use_rep, "mask_var": mask_var}
+    table, others = as_table(data, **choice), None
     if metric == PRECOMPUTED:
-        for option in options:
+        for option in (*options, *["reference"] * (reference is not None)):
             one_of("an option of a precomputed matrix", option, ("is_metric", "is_euclidean"))
         table, name = squared_up(table), PRECOMPUTED
-        dtype = _precision(dtype, float_type(table.values.dtype))
+        dtype = precision(dtype, float_type(table.values.dtype))
         names = table.var_names if is_unnamed(table.obs_names) else table.obs_names
         build = partial(precomputed, table, dtype, **options)
     else:
         chosen = get_metric(metric or default_metric(table, axis), **options)
-        check_length(table, axis, chosen)
-        name, options, dtype = chosen.name, dict(chosen.options), _precision(dtype, np.float32)
-        names, build = table.names(axis), partial(computed, table, axis, chosen, dtype)
+        name, options, dtype = chosen.name, dict(chosen.options), precision(dtype, np.float32)
+        names, build = table.names(axis), partial(_source, table, axis, chosen, dtype)
+        if reference is not None:
+            against = as_table(reference, **choice)
+            others, table = against.names(axis), joint_table(table, against, axis)
+            build = partial(_against_reference, table, len(names), chosen, dtype)
+        routes.check_length(table, axis if others is None else "obs", chosen)
     record = {"metric": name, "metric_options": _plain(options), "dtype": dtype.name}
     if steps := table.history.get("options"):
         record["preprocessing"] = _plain(steps)
-    return Distances(build if table.is_lazy else build(), names, axis, record)
+    return Distances(build if table.is_lazy else build(), names, axis, record, others)
+
+
+def _against_reference(joint: Table, queries: int, metric: Metric, dtype: Array) -> Source:
+    return Subset(
+        _source(joint, "obs", metric, dtype), slice(0, queries), slice(queries, joint.shape[0])
+    )
+
+
+def _source(table: Table, axis: str, metric: Metric, dtype: Array) -> Source:
+    """Check the data, adapt the metric to it, and make ready whatever its route needs."""
+    routes.choose(table, axis, metric, dtype)  # refuses before anything is read
+    table = staged(table)
+    survey = replace(table.survey, length=table.shape[axis == "obs"])
+    metric = metric.adapt(metric, survey) if metric.adapt else metric
+    if not metric.allows_missing:
+        table.require_complete(metric.name, "fill it, or use a correlation metric")
+    route, names = routes.choose(table, axis, metric, dtype), table.names(axis)
+    fingerprint = digest(survey.digest, axis, metric.name, _plain(metric.options), str(dtype))
+
+    def facts(undefined: Array) -> Facts:
+        if undefined.any():
+            warnings.warn(
+                f"{metric.name} is undefined for the constant {NOUNS[axis]}s "
+                f"{listed(names[undefined])}; their correlations count as 0, "
+                "and clustering labels them -1",
+                stacklevel=2,
+            )
+        return Facts(
+            undefined, metric.is_metric, metric.is_euclidean, fingerprint, _plain(metric.options)
+        )
+
+    source: Source
+    if route.kind == routes.STREAMED and (stream := metric.stream):
+        table = streamed.ranked(table) if stream.values == "ranks" else table
+        moments = gene_moments(table)
+        undefined = stream.undefined(moments) if stream.undefined else np.zeros(route.n, bool)
+        source = streamed.Streamed(table, moments, metric, route, facts(undefined), dtype)
+    else:
+        profiles, found = prepare(table, axis, metric, route)
+        _check_findings(found, metric, names, route.length)
+        source = Computed(metric, profiles, route, facts(found.undefined), dtype)
+    return Geodesic(source, metric.options["n_neighbors"], dtype) if metric.over_graph else source
+
+
+def _check_findings(found: Findings, metric: Metric, names: pd.Index, length: int) -> None:
+    if metric.refuses and found.refused.mean() > 0.5:
+        raise InputError(metric.refuses[1])
+    if found.presence.ndim == 2 and metric.undefined:
+        defined = ~found.undefined
+        if pair := too_few_shared(found.presence[defined], length):
+            warnings.warn(
+                f"some profiles, such as {listed(names[defined][list(pair)])}, share fewer than "
+                "3 values; their correlation counts as 0",
+                stacklevel=2,
+            )
 
 
 def default_metric(table: Table, axis: str) -> str:
@@ -80,7 +155,8 @@ def default_metric(table: Table, axis: str) -> str:
     return "sqrt_signed_cosine" if table.is_embedding else "sqrt_signed_pearson"
 
 
-def _precision(dtype: Any, default: Any) -> Array:
+def precision(dtype: Any, default: Any) -> Array:
+    """The dtype of the distances."""
     if dtype is None:
         return np.dtype(default)
     for allowed in map(np.dtype, ("float32", "float64")):

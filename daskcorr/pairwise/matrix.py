@@ -12,14 +12,14 @@ from dask.task_spec import Task, TaskRef
 
 from daskcorr import __version__
 from daskcorr.errors import InputError, whole_number
-from daskcorr.pairwise import sweeps
+from daskcorr.pairwise import filling, sweeps
 from daskcorr.pairwise.sources import Selection, Source, count
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.types import Array
 
 
 class Distances:
-    """A labelled, symmetric distance matrix whose entries are made when they are needed.
+    """A labelled distance matrix whose entries are made when they are needed.
 
     Get one from `dc.distances` or `dc.load`.
 
@@ -27,6 +27,7 @@ class Distances:
         names: The profiles' names.
         axis: "obs" or "var".
         record: The metric, its options and the preprocessing, as plain values.
+        reference_names: For queries against a reference, the names of the columns. Else None.
     """
 
     def __init__(
@@ -35,7 +36,9 @@ class Distances:
         names: pd.Index,
         axis: str,
         record: Mapping[str, Any],
+        reference_names: pd.Index | None = None,
     ) -> None:
+        self.reference_names = reference_names
         self._source, self.names, self.axis, self.record = source, names, axis, dict(record)
 
     @property
@@ -50,12 +53,18 @@ class Distances:
 
     def __repr__(self) -> str:
         held = type(self._source).__name__ if isinstance(self._source, Source) else "not yet read"
-        return f"<Distances: {len(self):,} {self.axis} by {self.metric}, {self.dtype}, {held}>"
+        size = f"{self.shape[0]:,} x {self.shape[1]:,}"
+        return f"<Distances: {size} {self.axis} by {self.metric}, {self.dtype}, {held}>"
 
     @property
     def shape(self) -> tuple[int, int]:
-        """(n, n)."""
-        return len(self), len(self)
+        """The numbers of rows and of columns."""
+        return len(self), len(self.labels[1])
+
+    @property
+    def labels(self) -> tuple[pd.Index, pd.Index]:
+        """The names of the rows and of the columns."""
+        return self.names, self.names if self.reference_names is None else self.reference_names
 
     @property
     def dtype(self) -> Array:
@@ -84,13 +93,14 @@ class Distances:
 
     def tile(self, rows: Any, cols: Any) -> Array:
         """The distances from `rows` to `cols`, each a slice, positions, names or a mask."""
-        rows, cols = self._selection(rows), self._selection(cols)
+        rows, cols = _selection(rows, self.names), _selection(cols, self.labels[1])
         memory.require(count(rows) * count(cols) * self.dtype.itemsize, "the tile", "ask for less")
-        return sweeps.rectangle(self.source, rows, cols)
+        return filling.rectangle(self.source, rows, cols)
 
     def take(self, indices: Any) -> "Distances":
         """The distances among the profiles at `indices`, which may repeat. Nothing is computed."""
-        chosen = np.arange(len(self))[self._selection(indices)]
+        require_distances(self, "take")
+        chosen = np.arange(len(self))[_selection(indices, self.names)]
         if not len(chosen):
             raise InputError("take needs at least one profile")
         ready = isinstance(self._source, Source)
@@ -104,58 +114,65 @@ class Distances:
     def to_numpy(self) -> Array:
         """The whole matrix, as a new array."""
         self._require_room()
-        return sweeps.full_matrix(self.source, _USE_TILES)
+        return filling.full_matrix(self.source, _USE_TILES)
 
     def persist(self) -> "Distances":
         """These distances, held in memory."""
         self._require_room()
-        return Distances(sweeps.in_memory(self.source), self.names, self.axis, self.record)
+        return self.with_source(filling.in_memory(self.source))
+
+    def with_source(self, source: Source) -> "Distances":
+        """The same distances, from a source that holds them another way."""
+        return Distances(source, self.names, self.axis, self.record, self.reference_names)
 
     def to_xarray(self, *, chunks: int = 4096) -> xr.DataArray:
         """The matrix as a Dask-backed array, with dimensions `obs_0` and `obs_1` (or `var_`)."""
         import dask.array as da
 
-        spans = tiling.spans(len(self), whole_number("chunks", chunks))
+        down, across = (tiling.spans(n, whole_number("chunks", chunks)) for n in self.shape)
         name, origin = (f"{role}-{uuid.uuid4().hex}" for role in ("distances", "source"))
         if place.client():
             _ = self.source  # on a cluster the data is read by all workers, not by one task
         graph: dict[Any, Any] = {origin: Task(origin, partial(_source_of, self))}
-        for i, j in np.ndindex(len(spans), len(spans)):
-            graph[name, i, j] = Task((name, i, j), _chunk, TaskRef(origin), spans[i], spans[j])
-        sizes = tuple(map(tiling.size, spans))
-        values = da.Array(graph, name, (sizes, sizes), dtype=self.dtype)
-        labels = [(f"{self.axis}_{side}", self.names) for side in (0, 1)]
+        for i, j in np.ndindex(len(down), len(across)):
+            graph[name, i, j] = Task((name, i, j), _chunk, TaskRef(origin), down[i], across[j])
+        sizes = tuple(tuple(map(tiling.size, spans)) for spans in (down, across))
+        values = da.Array(graph, name, sizes, dtype=self.dtype)
+        labels = [(f"{self.axis}_{side}", names) for side, names in enumerate(self.labels)]
         return xr.DataArray(values, coords=labels, name="distances", attrs=self.describe())
 
     def describe(self, **steps: Any) -> dict[str, Any]:
         """The attributes of a result made from these distances by `steps`."""
-        return {**self.record, "axis": self.axis, **steps, "version": __version__}
+        ready = isinstance(self._source, Source)
+        settled = {"metric_options": dict(self.source.facts.options)} if ready else {}
+        return {**self.record, **settled, "axis": self.axis, **steps, "version": __version__}
 
     def _require_room(self) -> None:
         """Refuse before lazy data is read."""
         if not isinstance(self._source, Source):
-            n = len(self)
-            memory.require(n * n * self.dtype.itemsize, f"the {n:,} x {n:,} matrix", _USE_TILES)
+            m, n = self.shape
+            memory.require(m * n * self.dtype.itemsize, f"the {m:,} x {n:,} matrix", _USE_TILES)
 
-    def _selection(self, chosen: Any) -> Selection:
-        n = len(self)
-        if isinstance(chosen, slice):
-            start, stop, step = chosen.indices(n)
-            return slice(start, max(start, stop)) if step == 1 else np.arange(start, stop, step)
-        chosen = np.atleast_1d(np.asarray(chosen))
-        if chosen.dtype == bool and chosen.shape == (n,):
-            return np.flatnonzero(chosen)
-        if chosen.dtype.kind in "OUT" and chosen.ndim == 1:
-            found = self.names.get_indexer_for(chosen)
-            if (found < 0).any():
-                absent = next(name for name in chosen if name not in self.names)
-                raise InputError(f"no profile is named {str(absent)!r}")
-            return found
-        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
-            raise InputError("choose profiles by a slice, positions, names, or one flag for each")
-        if chosen.size and not -n <= chosen.min() <= chosen.max() < n:
-            raise InputError(f"positions must be below {n:,}, the number of profiles")
-        return chosen.astype(np.intp) % n
+
+def _selection(chosen: Any, names: pd.Index) -> Selection:
+    n = len(names)
+    if isinstance(chosen, slice):
+        start, stop, step = chosen.indices(n)
+        return slice(start, max(start, stop)) if step == 1 else np.arange(start, stop, step)
+    chosen = np.atleast_1d(np.asarray(chosen))
+    if chosen.dtype == bool and chosen.shape == (n,):
+        return np.flatnonzero(chosen)
+    if chosen.dtype.kind in "OUT" and chosen.ndim == 1:
+        found = names.get_indexer_for(chosen)
+        if (found < 0).any():
+            absent = next(name for name in chosen if name not in names)
+            raise InputError(f"no profile is named {str(absent)!r}")
+        return found
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise InputError("choose profiles by a slice, positions, names, or one flag for each")
+    if chosen.size and not -n <= chosen.min() <= chosen.max() < n:
+        raise InputError(f"positions must be below {n:,}, the number of profiles")
+    return chosen.astype(np.intp) % n
 
 
 _USE_TILES = "use dc.save or to_xarray, which go by tiles"
@@ -171,15 +188,17 @@ def _source_of(distances: Distances) -> Source:
 
 
 def _chunk(source: Source, rows: slice, cols: slice) -> Array:
-    if rows.start > cols.start:
-        return sweeps.grid_block(source, cols, rows).T
-    return sweeps.grid_block(source, rows, cols)
+    if source.mirrors and rows.start > cols.start:
+        return filling.block(source, cols, rows).T
+    return filling.block(source, rows, cols)
 
 
-def require_distances(given: Any, function: str) -> None:
+def require_distances(given: Any, function: str, *, square: bool = True) -> None:
     """Refuse anything but a `Distances`, so that a matrix is never mistaken for data."""
     if not isinstance(given, Distances):
         raise InputError(
             f"{function} takes a Distances, not {type(given).__name__}; call dc.distances(data), "
             'or dc.distances(matrix, metric="precomputed") for a square of distances'
         )
+    if square and given.reference_names is not None:
+        raise InputError(f"{function} needs the distances within one data set, with no reference")

@@ -64,7 +64,12 @@ def precomputed(
         squares.mirror(matrix)
         np.fill_diagonal(matrix, 0)
     fingerprint = digest(survey.digest, str(dtype))
-    facts = Facts(np.zeros(n, bool), is_metric or is_euclidean, is_euclidean, fingerprint)
+    vouched = {
+        name: True
+        for name, flag in (("is_metric", is_metric), ("is_euclidean", is_euclidean))
+        if flag
+    }
+    facts = Facts(np.zeros(n, bool), bool(vouched), bool(is_euclidean), fingerprint, vouched)
     return InMemory(matrix, facts)
 
 

@@ -1,8 +1,9 @@
 """Where tiles come from."""
 
 import abc
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -45,47 +46,107 @@ def zero_diagonal(tile: Array, rows: Selection, cols: Selection) -> None:
 class Facts:
     """What is known about a matrix, however it is held.
 
-    `undefined` flags the profiles that have no correlation. `fingerprint` changes with anything
-    that changes a value.
+    `undefined` flags the rows that have no correlation. `fingerprint` changes with anything that
+    changes a value. `options` are the metric's, with any that the data settled.
     """
 
     undefined: Array
     is_metric: bool
     is_euclidean: bool
     fingerprint: str
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Source(abc.ABC):
-    """A symmetric matrix that gives the same bits for a pair in any tile."""
+    """A matrix of `n_rows` by `n` that gives the same bits for a pair in any tile."""
 
     is_immutable = True
+    # Whether rows and columns are the same profiles, so that the matrix is symmetric.
+    is_square = True
     # Whether the values are in this process's memory, so that work on them should stay here.
     is_local = False
-    # Whether a tile costs in proportion to its entries, however small it is.
+    # Whether a tile costs in proportion to its entries, however small or scattered it is.
     is_computed = False
+    # Whether any tile has a high fixed cost, so that tiles should be of `pass_shape`.
+    by_passes = False
     # The shape of the tiles that it is best asked for, and the rough time for one entry.
     tile_shape = (768, 384)
     pair_seconds = 1e-9
 
-    def __init__(self, facts: Facts, dtype: Array) -> None:
-        self.facts, self.dtype, self.n = facts, np.dtype(dtype), len(facts.undefined)
+    def __init__(self, facts: Facts, dtype: Array, shape: tuple[int, int] | None = None) -> None:
+        self.facts, self.dtype = facts, np.dtype(dtype)
+        self.n_rows, self.n = shape or (len(facts.undefined),) * 2
+
+    def like(self, other: "Source") -> None:
+        """Take on the costs of the source that this one wraps."""
+        self.is_local, self.is_computed = other.is_local, other.is_computed
+        self.by_passes, self.pair_seconds = other.by_passes, other.pair_seconds + 2e-10
+        self.tile_shape = other.tile_shape[0], min(other.tile_shape[1], 1024)
 
     @property
     def nbytes(self) -> int:
         """The size of the whole matrix."""
-        return int(self.n * self.n * self.dtype.itemsize)
+        return int(self.n_rows * self.n * self.dtype.itemsize)
+
+    @property
+    def mirrors(self) -> bool:
+        """Whether the whole matrix should be made from its upper triangle."""
+        return self.is_square
 
     @abc.abstractmethod
     def tile(self, rows: Selection, cols: Selection) -> Array:
         """A new C-contiguous array of the distances from `rows` to `cols`."""
 
-    def window(self, rows: Selection, cols: slice) -> tuple[Array, Array, int]:
-        """A tile without a copy, as (matrix, lines, left): its row i is matrix[lines[i], left:]."""
-        return self.tile(rows, cols), np.arange(count(rows)), 0
+    def pass_shape(self, unit: int) -> tuple[int, int]:
+        """The tile that one task should take at once, in multiples of `unit`, if `by_passes`."""
+        raise NotImplementedError
+
+    def view(self, rows: Selection, cols: Selection) -> "View":
+        """A block, made ready to give many tiles."""
+        return Held(self, rows, cols) if self.by_passes else View(self, rows, cols)
 
     def take(self, chosen: Array) -> "Source":
         """The matrix of the profiles at `chosen`."""
         return Subset(self, chosen)
+
+    def compact(self, chosen: Array) -> "Source":
+        """`take`, for a sample that will be swept many times."""
+        return self.take(chosen)
+
+
+class View:
+    """A block of a source. Its tiles are chosen by their places within the block."""
+
+    def __init__(self, source: Source, rows: Selection, cols: Selection) -> None:
+        self.source, self.rows, self.cols = source, rows, cols
+
+    def tile(self, down: Selection, across: Selection) -> Array:
+        """A new C-contiguous array."""
+        return self.source.tile(part(self.rows, down), part(self.cols, across))
+
+    def window(self, down: slice) -> tuple[Array, Array, int]:
+        """Some rows without a copy, as (matrix, lines, left): row i is matrix[lines[i], left:]."""
+        return self.tile(down, slice(0, count(self.cols))), np.arange(count(down)), 0
+
+
+class Held(View):
+    """A view that gets all its values at once."""
+
+    def __init__(self, source: Source, rows: Selection, cols: Selection) -> None:
+        super().__init__(source, rows, cols)
+        self.values = source.tile(rows, cols)
+
+    def tile(self, down: Selection, across: Selection) -> Array:
+        return _cut_out(self.values, down, across)
+
+    def window(self, down: slice) -> tuple[Array, Array, int]:
+        return self.values, positions(down), 0
+
+
+def _cut_out(matrix: Array, rows: Selection, cols: Selection) -> Array:
+    if not isinstance(cols, slice):
+        return squares.gather(matrix, positions(rows), cols)
+    return matrix[rows, cols].copy() if isinstance(rows, slice) else matrix[rows, cols]
 
 
 class InMemory(Source):
@@ -95,41 +156,68 @@ class InMemory(Source):
     tile_shape = (1024, 12288)
     pair_seconds = 4e-10
 
-    def __init__(self, matrix: Array, facts: Facts) -> None:
-        super().__init__(facts, matrix.dtype)
-        self.matrix = matrix
+    def __init__(self, matrix: Array, facts: Facts, *, is_square: bool = True) -> None:
+        super().__init__(facts, matrix.dtype, matrix.shape)
+        self.matrix, self.is_square = matrix, is_square
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
-        if isinstance(cols, slice):
-            values = self.matrix[rows, cols]
-            return values.copy() if isinstance(rows, slice) else values
-        if isinstance(rows, slice) or len(rows) > 4 * len(cols):  # whole rows read faster
-            mirrored = self.tile(cols, rows)
-            tile = np.empty(mirrored.shape[::-1], self.dtype)
-            squares.place_transposed(mirrored, tile, 0, 0)
-            return tile
-        return squares.gather(self.matrix, rows, cols)
+        tall = not isinstance(cols, slice) and count(rows) > 4 * len(cols)
+        if tall and self.is_square:  # a few whole rows read faster than a few columns
+            return squares.transposed(_cut_out(self.matrix, cols, rows))
+        return _cut_out(self.matrix, rows, cols)
 
-    def window(self, rows: Selection, cols: slice) -> tuple[Array, Array, int]:
-        return self.matrix, positions(rows), cols.start
+    def view(self, rows: Selection, cols: Selection) -> View:
+        return (_InPlace if isinstance(cols, slice) else View)(self, rows, cols)
+
+
+class _InPlace(View):
+    source: InMemory
+
+    def window(self, down: slice) -> tuple[Array, Array, int]:
+        return self.source.matrix, positions(part(self.rows, down)), self.cols.start
 
 
 class Subset(Source):
-    """Some of another source's profiles, in any order and with repeats."""
+    """Some of another source's rows, in any order and with repeats, and some of its columns.
 
-    def __init__(self, whole: Source, chosen: Array) -> None:
+    Without `cols`, the columns are the same profiles as the rows.
+    """
+
+    def __init__(self, whole: Source, rows: Selection, cols: Selection | None = None) -> None:
+        self.whole, self.is_square = whole, cols is None
+        self.rows, self.cols = rows, rows if cols is None else cols
+        chosen = positions(self.rows), None if cols is None else positions(cols)
         facts = replace(
             whole.facts,
-            undefined=whole.facts.undefined[chosen],
-            fingerprint=digest(whole.facts.fingerprint, chosen),
+            undefined=whole.facts.undefined[rows],
+            fingerprint=digest(whole.facts.fingerprint, *chosen),
         )
-        super().__init__(facts, whole.dtype)
-        self.whole, self.chosen = whole, chosen
-        self.is_local, self.pair_seconds = whole.is_local, whole.pair_seconds + 5e-10
-        self.tile_shape = (whole.tile_shape[0], min(whole.tile_shape[1], 1024))
+        super().__init__(facts, whole.dtype, (count(self.rows), count(self.cols)))
+        self.like(whole)
+
+    def pass_shape(self, unit: int) -> tuple[int, int]:
+        height, width = self.whole.pass_shape(unit)
+        return (self.n_rows if height >= self.whole.n_rows else height), width
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
-        return self.whole.tile(self.chosen[rows], self.chosen[cols])
+        return self.whole.tile(part(self.rows, rows), part(self.cols, cols))
+
+    def view(self, rows: Selection, cols: Selection) -> View:
+        return _Within(self, rows, cols)
 
     def take(self, chosen: Array) -> Source:
-        return Subset(self.whole, self.chosen[chosen])
+        return Subset(self.whole, part(self.rows, chosen))
+
+
+class _Within(View):
+    """A view of a subset, served by a view of the whole."""
+
+    def __init__(self, source: Subset, rows: Selection, cols: Selection) -> None:
+        super().__init__(source, rows, cols)
+        self.inner = source.whole.view(part(source.rows, rows), part(source.cols, cols))
+
+    def tile(self, down: Selection, across: Selection) -> Array:
+        return self.inner.tile(down, across)
+
+    def window(self, down: slice) -> tuple[Array, Array, int]:
+        return self.inner.window(down)

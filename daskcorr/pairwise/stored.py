@@ -2,8 +2,8 @@
 
 import functools
 import math
-import shutil
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +16,47 @@ from daskcorr.errors import BudgetError, StoreError
 from daskcorr.io import stores
 from daskcorr.io.table import as_names
 from daskcorr.kernels import squares
-from daskcorr.pairwise import sweeps
-from daskcorr.pairwise.sources import Facts, Selection, Source, Subset, count, positions
-from daskcorr.runtime import memory, tiling
+from daskcorr.pairwise import filling, sweeps
+from daskcorr.pairwise.sources import Facts, Selection, Source, Subset, count, part, positions
+from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.scheduling import run
+from daskcorr.runtime.scratch import Scratch, free_bytes
 from daskcorr.types import Array
 
 KIND = "distances"
 CHUNK = 1024
+_SUMS = "checksums"
+_FLAGS = ("is_metric", "is_euclidean", "source", "is_square")
 # Shuffled lz4 saves about a quarter on real distances; a job is refused only if even that fails.
 _BEST_COMPRESSION = 0.7
 
 
 class Chunks:
-    """The square grid of a store's matrix. Any process can open it by its path."""
+    """The grid of a store's matrix. Any process can open it by its path.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    A store in `scratch` lasts as long as this object.
+    """
+
+    def __init__(self, path: Path, scratch: Scratch | None = None) -> None:
+        self.path, self.scratch = path, scratch
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chunks, (self.path,)
+
+    @functools.cached_property
+    def expected(self) -> Array:
+        """Each chunk's checksum when the store was finished, or None if it is not."""
+        if not (stores.read_mark(self.path) or {}).get("complete"):
+            return None
+        return stores.read_variable(
+            zarr.open_group(self.path, mode="r"), self.path, _SUMS
+        ).to_numpy()
+
+    def checksum(self, i: int, j: int) -> int:
+        """The CRC that ends a chunk's file."""
+        with (self.path / KIND / f"c/{i}/{j}").open("rb") as file:
+            file.seek(-4, os.SEEK_END)
+            return int.from_bytes(file.read(), "little")
 
     @functools.cached_property
     def array(self) -> Any:
@@ -68,15 +89,16 @@ class Chunks:
             raise self.fault(i, j, f"damaged ({error})") from error
         if np.isnan(values[0, 0]):
             raise self.fault(i, j, "missing")
+        if self.expected is not None and self.checksum(i, j) != self.expected[i, j]:
+            raise self.fault(i, j, "not the one that was written")
         return values
 
     def is_sound(self, i: int, j: int) -> bool:
         """Whether a chunk is there and passes its checksum."""
         try:
-            self.read(i, j)
+            return (self.path / KIND / f"c/{i}/{j}").exists() and self.read(i, j) is not None
         except StoreError:
             return False
-        return True
 
     def fault(self, i: int, j: int, state: str) -> StoreError:
         """The error for a bad chunk."""
@@ -86,12 +108,8 @@ class Chunks:
         )
 
     def write(self, i: int, j: int, values: Array) -> None:
-        """Write a chunk and its mirror image, which no other task touches."""
+        """Write a chunk, which no other task touches."""
         self._writable.blocks[i, j] = values
-        if i != j:
-            mirrored = np.empty(values.shape[::-1], values.dtype)
-            squares.place_transposed(values, mirrored, 0, 0)
-            self._writable.blocks[j, i] = mirrored
 
 
 class Stored(Source):
@@ -99,10 +117,10 @@ class Stored(Source):
 
     pair_seconds = 4e-9
 
-    def __init__(self, chunks: Chunks, facts: Facts) -> None:
-        super().__init__(facts, chunks.array.dtype)
-        self.chunks, self.side = chunks, chunks.side
-        self.tile_shape = (math.ceil(CHUNK / self.side) * self.side,) * 2
+    def __init__(self, chunks: Chunks, facts: Facts, *, is_square: bool = True) -> None:
+        super().__init__(facts, chunks.array.dtype, chunks.array.shape)
+        self.chunks, self.side, self.is_square = chunks, chunks.side, is_square
+        self.tile_shape = (math.ceil(256 / self.side) * self.side,) * 2
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
         tile = np.empty((count(rows), count(cols)), self.dtype)
@@ -112,6 +130,10 @@ class Stored(Source):
                 scattered = not isinstance(down, slice) and not isinstance(across, slice)
                 tile[np.ix_(down, across) if scattered else (down, across)] = values
         return tile
+
+    @property
+    def mirrors(self) -> bool:
+        return False  # reading every chunk finds any damage
 
     def _by_chunk(self, selection: Selection) -> list[tuple[int, Selection, Selection]]:
         """For each chunk that `selection` meets: its number, where in the selection, and in it."""
@@ -126,82 +148,122 @@ def _simplified(chosen: Array) -> Selection:
 
 def write_matrix(
     source: Source,
-    names: pd.Index,
+    names: tuple[pd.Index, pd.Index],
     axis: str,
     record: Mapping[str, Any],
     path: Path,
     *,
-    side: int = CHUNK,
+    side: int | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write `source` to a store, skipping the chunks that the same job has already finished."""
-    facts, dims = source.facts, (f"{axis}_0", f"{axis}_1")
-    fingerprint = stores.digest(facts.fingerprint, names, axis, facts.is_euclidean)
+    facts, dims, shape = source.facts, (f"{axis}_0", f"{axis}_1"), (source.n_rows, source.n)
+    fingerprint = stores.digest(facts.fingerprint, *names, axis, facts.is_euclidean)
     resuming = stores.claim(path, fingerprint, overwrite=overwrite)
     origin = source.whole if isinstance(source, Subset) else source
     if isinstance(origin, Stored) and origin.chunks.path.resolve() == path.resolve():
         raise StoreError(f"these distances are read from {path}; save them to another path")
-    chunks = Chunks(path)
     resuming = resuming and (path / KIND / "zarr.json").exists()
-    _require_disk(source.nbytes, path)
+    side = require_room(shape, source.dtype, path, Chunks(path).side if resuming else side)
     if resuming:
         root = zarr.open_group(path, mode="r+")
     else:
-        flags = {"is_metric": facts.is_metric, "is_euclidean": facts.is_euclidean}
-        attrs = {**record, **flags, "axis": axis, "source": facts.fingerprint}
-        root = stores.begin(path, KIND, fingerprint, (KIND, *dims, "undefined"), attrs)
-        shape, grid = (source.n,) * 2, (min(side, source.n),) * 2
+        flags = facts.is_metric, facts.is_euclidean, facts.fingerprint, source.is_square
+        attrs = {**record, **dict(zip(_FLAGS, flags, strict=True)), "axis": axis}
+        root = stores.begin(path, KIND, fingerprint, (KIND, *dims, "undefined", _SUMS), attrs)
+        grid = (min(side, max(shape)),) * 2
         stores.create_array(
             root, KIND, dims, shape=shape, chunks=grid, dtype=source.dtype, fill_value=np.nan
         )
-    labels = {dim: xr.Variable(dim, names.to_numpy()) for dim in dims}
+    labels = {dim: xr.Variable(dim, each.to_numpy()) for dim, each in zip(dims, names, strict=True)}
     stores.write_variables(root, {**labels, "undefined": xr.Variable(dims[0], facts.undefined)})
-    _write_chunks(source, chunks)
+    chunks = Chunks(path)
+    grid_of_tasks = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)
+    checksums = np.zeros(chunks.array.cdata_shape, np.uint32)
+
+    def keep(written: Mapping[tuple[int, int], int]) -> None:
+        for at, checksum in written.items():
+            checksums[at] = checksum
+
+    run(
+        _write_block,
+        grid_of_tasks,
+        source,
+        chunks,
+        consume=keep,
+        label="writing",
+        local=source.is_local,
+    )
+    stores.write_variables(root, {_SUMS: xr.Variable(("chunk_row", "chunk_col"), checksums)})
     stores.finish(root)
     for leftover in path.glob(f"{KIND}/c/*/*.partial"):
         leftover.unlink()
 
 
-def _require_disk(nbytes: int, path: Path) -> None:
-    written = sum(file.stat().st_size for file in path.glob(f"{KIND}/c/*/*"))
-    free = shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
-    if _BEST_COMPRESSION * nbytes > free + written:
+def require_room(shape: tuple[int, int], dtype: Array, path: Path, side: int | None = None) -> int:
+    """Refuse a matrix that does not fit the disk; return a chunk side that fits the budget."""
+    nbytes = shape[0] * shape[1] * dtype.itemsize
+    free = free_bytes(path)
+    if _BEST_COMPRESSION * nbytes > free:
+        free += sum(file.stat().st_size for file in path.glob(f"{KIND}/c/*/*"))
+    if _BEST_COMPRESSION * nbytes > free:
         raise BudgetError(
-            f"the matrix takes about {memory.readable(nbytes)}, but {path} has "
-            f"{memory.readable(free)} free; write elsewhere, or cluster without storing it"
+            f"the {shape[0]:,} x {shape[1]:,} matrix takes about {memory.readable(nbytes)}, but "
+            f"{path} has {memory.readable(free)} free; write elsewhere, or use neighbors or "
+            "cluster, which need no matrix"
         )
+    if side is None:
+        roomy = (
+            s for s in (CHUNK, 512, 256, 128) if memory.fits(4 * writing_bytes(shape, dtype, s))
+        )
+        side = next(roomy, 64)
+    memory.require(writing_bytes(shape, dtype, side), "writing the chunks", "use fewer threads")
+    return side
 
 
-def _write_chunks(source: Source, chunks: Chunks) -> None:
-    n, side, present = source.n, chunks.side, chunks.present()
-    seconds = n * n * (source.pair_seconds / 2 + 6e-9)
-    tasks = 2 * tiling.task_count(seconds, local=source.is_local)
-    panel = side * math.ceil(n / math.sqrt(2 * tasks) / side)
-    items = []
-    for rows, cols in sweeps.upper_blocks(n, panel):
-        down, across = (range(s.start // side, math.ceil(s.stop / side)) for s in (rows, cols))
-        pairs = [(i, j) for i in down for j in across if i <= j]
-        items.append([(i, j, (i, j) in present and (j, i) in present) for i, j in pairs])
-    run(_write_panel, items, source, chunks, label="writing", local=source.is_local)
+def writing_bytes(shape: tuple[int, int], dtype: Array, side: int) -> int:
+    """The memory that the chunks being written take, with their copies in the codecs."""
+    return int(4 * min(side, shape[0]) * min(side, shape[1]) * dtype.itemsize * place.threads())
 
 
-def _write_panel(source: Source, chunks: Chunks, pairs: Sequence[tuple[int, int, bool]]) -> None:
-    spans = tiling.spans(source.n, chunks.side)
-    for i, j, written in pairs:
-        if not (written and chunks.is_sound(i, j) and chunks.is_sound(j, i)):
-            chunks.write(i, j, sweeps.grid_block(source, spans[i], spans[j]))
+def _write_block(
+    source: Source, chunks: Chunks, at: tuple[slice, slice]
+) -> dict[tuple[int, int], int]:
+    """Write the chunks of a block that are not there and sound, with their mirror images."""
+    (rows, cols), side, view = at, chunks.side, None
+    written: dict[tuple[int, int], int] = {}
+    for down, across in sweeps.grid((tiling.size(rows), tiling.size(cols)), (side, side)):
+        i, j = (rows.start + down.start) // side, (cols.start + across.start) // side
+        if source.is_square and i > j:
+            continue
+        places = {(i, j), (j, i)} if source.is_square else {(i, j)}
+        if not all(chunks.is_sound(*where) for where in places):
+            if source.by_passes:
+                view = view or source.view(rows, cols)
+                values = view.tile(down, across)
+            else:
+                values = filling.block(source, part(rows, down), part(cols, across))
+            chunks.write(i, j, values)
+            if len(places) > 1:
+                chunks.write(j, i, squares.transposed(values))
+        written |= {where: chunks.checksum(*where) for where in places}
+    return written
 
 
-def read_matrix(path: Path) -> tuple[Stored, pd.Index, str, dict[str, Any]]:
-    """A finished store's source, names, axis and record."""
+def read_matrix(path: Path) -> tuple[Stored, pd.Index, str, dict[str, Any], pd.Index | None]:
+    """A finished store's source, names, axis, record, and the names of its reference if any."""
     root, _ = stores.open_store(path)
     record = {key: value for key, value in root.attrs.items() if key != stores.MARK}
     axis, chunks = record.pop("axis"), Chunks(path)
-    names = as_names(stores.read_variable(root, path, f"{axis}_0").to_numpy())
-    undefined = stores.read_variable(root, path, "undefined").to_numpy()
+    *flags, is_square = (record.pop(key) for key in _FLAGS)
+    names, others, undefined = (
+        stores.read_variable(root, path, name).to_numpy()
+        for name in (f"{axis}_0", f"{axis}_1", "undefined")
+    )
     present = chunks.present()
     for at in np.ndindex(*chunks.array.cdata_shape):
         if at not in present:
             raise chunks.fault(at[0], at[1], "missing")
-    flags = (record.pop(key) for key in ("is_metric", "is_euclidean", "source"))
-    return Stored(chunks, Facts(undefined, *flags)), names, axis, record
+    facts = Facts(undefined, flags[0], flags[1], flags[2], record["metric_options"])
+    source = Stored(chunks, facts, is_square=is_square)
+    return source, as_names(names), axis, record, None if is_square else as_names(others)

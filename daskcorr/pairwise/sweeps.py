@@ -2,19 +2,18 @@
 
 import abc
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from daskcorr.kernels import squares
-from daskcorr.pairwise.sources import InMemory, Selection, Source, count, part
-from daskcorr.runtime import memory, place, tiling
+from daskcorr.pairwise.sources import Selection, Source, count, part
+from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
 # Rows that a reducer folds at a time. It is fixed, so that sums have one order for every source.
 BAND = 1024
+_WIDEST = 12_288
 
 
 class Tile(NamedTuple):
@@ -46,6 +45,10 @@ class Reducer(abc.ABC):
     def fold(self, state: Array, tile: Tile) -> None:
         """Update `state` with the next band of rows."""
 
+    def column_bytes(self) -> int:
+        """The size of one column's state, if that is large enough to matter."""
+        return 8
+
     def finish(self, state: Array, cols: slice) -> Array:
         """The columns' results, again along the last axis. By default, their state."""
         return state
@@ -55,141 +58,62 @@ def sweep(
     source: Source, reducer: Reducer, rows: Selection | None = None, *, label: str | None = None
 ) -> Array:
     """Fold the `rows` of every column, in order, and join the results."""
-    rows = slice(0, source.n) if rows is None else rows
-    seconds = count(rows) * source.n * source.pair_seconds
-    multiple = 16 if source.is_local else source.tile_shape[1]
-    tasks = tiling.task_spans(source.n, seconds, multiple=multiple, local=source.is_local)
-    states = run(_sweep_columns, tasks, source, reducer, rows, label=label, local=source.is_local)
-    return np.concatenate(states, axis=-1)
+    rows = slice(0, source.n_rows) if rows is None else rows
+    if source.by_passes:
+        height, width = source.pass_shape(16)
+        height = count(rows) if height >= count(rows) else max(height // BAND, 1) * BAND
+        tasks = tiling.spans(source.n, width)
+    else:
+        height, seconds = count(rows), count(rows) * source.n * source.pair_seconds
+        multiple = 16 if source.is_local else source.tile_shape[1]
+        tasks = tiling.task_spans(source.n, seconds, multiple=multiple, local=source.is_local)
+    each = reducer.column_bytes()
+    width = width if source.by_passes else min(source.tile_shape[1], source.n)
+    shared = source, reducer, rows, height, max(memory.allowance(width * each, 0.25) // each, 1)
+    return np.concatenate(
+        run(_sweep_columns, tasks, *shared, label=label, local=source.is_local), -1
+    )
 
 
-def _sweep_columns(source: Source, reducer: Reducer, rows: Selection, span: slice) -> Array:
-    states = []
-    for cols in tiling.spans(span.stop, source.tile_shape[1], span.start):
+def _sweep_columns(
+    source: Source, reducer: Reducer, rows: Selection, height: int, width: int, span: slice
+) -> Array:
+    results = []
+    for cols in tiling.spans(span.stop, width, span.start):
         state = reducer.start(cols)
-        for band in tiling.spans(count(rows), BAND):
-            reducer.fold(state, Tile(band, cols, *source.window(part(rows, band), cols)))
-        states.append(reducer.finish(state, cols))
-    return np.concatenate(states, axis=-1)
+        for taken in tiling.spans(count(rows), height):
+            view = source.view(part(rows, taken), cols)
+            for band in tiling.spans(tiling.size(taken), BAND):
+                reducer.fold(state, Tile(part(taken, band), cols, *view.window(band)))
+        results.append(reducer.finish(state, cols))
+    return np.concatenate(results, axis=-1)
 
 
-def block(source: Source, rows: Selection, cols: Selection, out: Array = None) -> Array:
-    """A rectangle of any size, put together from tiles on this thread."""
-    height, width = source.tile_shape
-    if out is None:
-        if count(rows) * count(cols) <= height * width:
-            return source.tile(rows, cols)
-        out = np.empty((count(rows), count(cols)), source.dtype)
-    for across in tiling.spans(count(cols), width):
-        for down in tiling.spans(count(rows), height):
-            tile = source.tile(part(rows, down), part(cols, across))
-            squares.place(tile, out, down.start, across.start)
-    return out
+def grid(
+    shape: tuple[int, ...], block: tuple[int, int], *, upper: bool = False
+) -> list[tuple[slice, slice]]:
+    """Blocks that cover a matrix, or only its upper triangle."""
+    return [
+        (rows, cols)
+        for cols in tiling.spans(shape[1], block[1])
+        for rows in tiling.spans(cols.stop if upper else shape[0], block[0])
+    ]
 
 
-def rectangle(source: Source, rows: Selection, cols: Selection) -> Array:
-    """A rectangle of any size, computed in parallel."""
-    out = np.empty((count(rows), count(cols)), source.dtype)
-    if not out.size:
-        return out
-    local = source.is_local or not place.client()
-    tasks = tiling.task_spans(len(out), out.size * source.pair_seconds, multiple=16, local=local)
-    if local:
-        run(lambda span: block(source, part(rows, span), cols, out[span]), tasks, local=True)
-    else:
-        np.concatenate(run(_rows_of, tasks, source, rows, cols), out=out)
-    return out
+def cover(
+    source: Source, *, unit: int | None = None, most: int = _WIDEST, more_seconds: float = 0
+) -> list[tuple[slice, slice]]:
+    """Blocks, one a task, that hold every pair once. Their edges are multiples of `unit`.
 
-
-def _rows_of(source: Source, rows: Selection, cols: Selection, span: slice) -> Array:
-    return block(source, part(rows, span), cols)
-
-
-def upper_blocks(n: int, side: int) -> list[tuple[slice, slice]]:
-    """The blocks of a grid that lie on or above the diagonal."""
-    spans = tiling.spans(n, side)
-    return [(rows, cols) for i, rows in enumerate(spans) for cols in spans[i:]]
-
-
-def _fill_symmetric(source: Source, rows: slice, cols: slice, out: Array, origin: int = 0) -> None:
-    """Write a block's part of the upper triangle to `out`, and its mirror image."""
-    height, width = source.tile_shape
-    for across in tiling.spans(cols.stop, width, cols.start):
-        if rows == cols:
-            _fill_square(source, across, out, origin)
-        for down in tiling.spans(min(rows.stop, across.start), height, rows.start):
-            _place_both(source.tile(down, across), out, down.start - origin, across.start - origin)
-
-
-def _fill_square(source: Source, span: slice, out: Array, origin: int) -> None:
-    top, half = span.start - origin, tiling.size(span) // 96 * 48
-    if half**2 * source.pair_seconds > 1e-4 and source.is_computed:
-        first, second = slice(span.start, span.start + half), slice(span.start + half, span.stop)
-        _place_both(source.tile(first, second), out, top, top + half)
-        _fill_square(source, first, out, origin)
-        _fill_square(source, second, out, origin)
-    else:
-        square = source.tile(span, span)
-        squares.mirror(square)  # a user's core may round the two triangles differently
-        squares.place(square, out, top, top)
-
-
-def _place_both(tile: Array, out: Array, top: int, left: int) -> None:
-    squares.place(tile, out, top, left)
-    squares.place_transposed(tile, out, left, top)
-
-
-def grid_block(source: Source, rows: slice, cols: slice) -> Array:
-    """A block of a square grid, with half the work if it lies on the diagonal."""
-    if rows != cols:
-        return block(source, rows, cols)
-    out = np.empty((tiling.size(rows),) * 2, source.dtype)
-    _fill_symmetric(source, rows, cols, out, rows.start)
-    return out
-
-
-def full_matrix(source: Source, way_out: str) -> Array:
-    """The whole matrix as a new array, from its upper triangle."""
-    n, local = source.n, source.is_local or not place.client()
-    memory.require(source.nbytes, f"the {n:,} x {n:,} matrix", way_out)
-    if isinstance(source, InMemory):
-        return source.matrix.copy()
-    out = squares.aligned((n, n), source.dtype)
-    tasks = tiling.task_count(n * n * source.pair_seconds / 2, local=local)
-    unit = source.tile_shape[1]
-    side = n if tasks == 1 else unit * min(math.ceil(n / math.sqrt(8 * tasks) / unit), 16)
+    `most` limits their side, and `more_seconds` is what the task adds to each pair's time.
+    """
+    shape = source.n_rows, source.n
+    if source.by_passes:
+        return grid(shape, source.pass_shape(unit or 16), upper=source.is_square)
+    unit = unit or min(source.tile_shape[1], max(most, 16), 1024)
+    seconds = shape[0] * shape[1] * (source.pair_seconds + more_seconds) / (1 + source.is_square)
+    tasks = tiling.task_count(seconds, local=source.is_local)
+    side = max(shape) if tasks == 1 else math.sqrt(shape[0] * shape[1] / (8 * tasks))
+    side = max(min(math.ceil(side / unit), min(most, _WIDEST) // unit), 1) * unit
     # The blocks on the diagonal are half the work, so they come last and even the threads out.
-    grid = sorted(upper_blocks(n, side), key=lambda at: at[0] == at[1])
-    if local:
-        run(
-            lambda at: _fill_symmetric(source, at[0], at[1], out),
-            grid,
-            local=True,
-            label="distances",
-        )
-        return out
-    places = iter(grid)
-
-    def keep(values: Array) -> None:
-        rows, cols = next(places)
-        _place_both(values, out, rows.start, cols.start)
-
-    run(_grid_block, grid, source, consume=keep, label="distances")
-    return out
-
-
-def _grid_block(source: Source, at: Sequence[slice]) -> Array:
-    return grid_block(source, *at)
-
-
-def in_memory(source: Source, way_out: str = "leave it lazy") -> InMemory:
-    """The source as a whole matrix in this process."""
-    if isinstance(source, InMemory):
-        return source
-    return InMemory(full_matrix(source, way_out), source.facts)
-
-
-def for_reuse(source: Source) -> Source:
-    """The source to sweep several times: in memory if it fits, unless workers can share the job."""
-    worth_sharing = source.n**2 * source.pair_seconds > 1 and place.client()
-    return source if worth_sharing or not memory.fits(1.5 * source.nbytes) else in_memory(source)
+    return sorted(grid(shape, (side, side), upper=source.is_square), key=lambda at: at[0] == at[1])

@@ -14,20 +14,21 @@ from daskcorr.pairwise.matrix import Distances
 from daskcorr.types import PathLike
 
 
-def save(
-    thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int = stored.CHUNK
-) -> None:
+def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | None = None) -> None:
     """Write distances, a result, a table of scores or a fitted transformer to a zarr store.
 
     A store of the same job is resumed. Any other of ours is refused unless `overwrite`, and
-    nothing that daskcorr did not write is ever deleted. `chunks` is the side of a matrix's chunks.
+    nothing that daskcorr did not write is ever deleted. `chunks` is the side of a matrix's chunks:
+    1,024, or less under a small memory budget.
     """
     path = Path(path).expanduser().absolute()
     if isinstance(thing, Distances):
-        stores.claim(path, None, overwrite=True)  # refuse a foreign path before the data is read
-        side, record = whole_number("chunks", chunks), thing.describe()
+        stores.claim(path, None, overwrite=True)  # this and the room, before the data is read
+        side = None if chunks is None else whole_number("chunks", chunks)
+        stored.require_room(thing.shape, thing.dtype, path, side)
+        source, record = thing.source, thing.describe()
         stored.write_matrix(
-            thing.source, thing.names, thing.axis, record, path, side=side, overwrite=overwrite
+            source, thing.labels, thing.axis, record, path, side=side, overwrite=overwrite
         )
     else:
         stores.write_dataset(*_as_dataset(thing), path=path, overwrite=overwrite)

@@ -8,12 +8,13 @@ import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
 from daskcorr import __version__
+from daskcorr.cluster.estimators import Agglomerative, KMedoids
 from daskcorr.errors import InputError
 from daskcorr.igtd.transformer import IGTD
 from daskcorr.io.table import as_names
 from daskcorr.preprocessing.preprocessor import Preprocessor
 
-CLASSES = {kind.__name__: kind for kind in (IGTD, Preprocessor)}
+CLASSES = {kind.__name__: kind for kind in (Agglomerative, IGTD, KMedoids, Preprocessor)}
 
 
 def to_dataset(estimator: Any) -> xr.Dataset:
@@ -24,6 +25,8 @@ def to_dataset(estimator: Any) -> xr.Dataset:
         if isinstance(value, np.ndarray | pd.Index) and key.endswith("_"):
             arrays[key] = [f"{key}{axis}" for axis in range(value.ndim)], np.asarray(value)
             names += [key] * isinstance(value, pd.Index)
+        elif isinstance(value, dict):
+            plain[key] = {name: np.asarray(item).tolist() for name, item in value.items()}
         else:
             plain[key] = np.asarray(value).tolist()
             if value is not None and np.asarray(value).dtype == object:

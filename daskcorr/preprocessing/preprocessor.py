@@ -14,6 +14,7 @@ from daskcorr.io import blocks
 from daskcorr.io.containers import as_table, to_anndata
 from daskcorr.io.labels import gene_positions
 from daskcorr.io.moments import gene_moments
+from daskcorr.io.staging import staged
 from daskcorr.io.table import Table
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Steps
@@ -66,7 +67,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def fit(self, data: Any, y: Any = None) -> Self:
         """Learn the variable genes, the scaling and the components."""
         self._check_options()
-        table = as_table(data).loaded_if_small()
+        table = staged(as_table(data))
         self._check_values(table)
         steps = Steps(target_sum=self.target_sum, log1p=self.log1p)
         if self.n_top_genes is not None and self.n_top_genes < table.shape[1]:

@@ -24,7 +24,11 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
     if "silhouette" in result:
         widths = pd.Series(result["silhouette"].to_numpy())
         table["silhouette"] = widths.groupby(labels).mean()
-        findings.append(f"The mean silhouette width is {widths.mean():.3f}.")
+        error = result["silhouette"].attrs["standard_error"]
+        sampled = (
+            f" ± {error:.3f} (standard error, from {widths.count():,} {noun}s)" if error else ""
+        )
+        findings.append(f"The mean silhouette width is {widths.mean():.3f}{sampled}.")
         notes.append("A silhouette near 1 means well apart, and near 0 overlapping.")
     if "jaccard" in result:
         table["mean Jaccard"] = result["jaccard"].mean("replicate").to_numpy()
@@ -35,6 +39,13 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
             "dissolved if that is below 0.5 in more than 40% of the replicates."
         )
     sections = [Section("Clusters", " ".join(notes), table.reset_index())]
+    if "n_clusters" in result.dims:
+        curves = result[["calinski_harabasz", "mean_silhouette", "smallest"]].to_dataframe()
+        findings.insert(
+            1, f"k was chosen from {curves.index[0]} to {curves.index[-1]} by {result.criterion}."
+        )
+        note = "Higher scores are better. The last column is the size of the smallest cluster."
+        sections.append(Section("Choosing k", note, curves.reset_index()))
     if "label" in result:
         findings.append(f"The adjusted Rand index against the known labels is {result.ari:.3f}.")
         known = pd.Series(result["label"].to_numpy()).replace("", "(none)")

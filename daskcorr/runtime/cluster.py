@@ -24,6 +24,11 @@ def active_client() -> Any:
     return owner if isinstance(owner, Client) else None
 
 
+def is_future(value: Any) -> bool:
+    """Whether `value` stands for data that lives on a cluster."""
+    return "distributed" in sys.modules and isinstance(value, sys.modules["distributed"].Future)
+
+
 def _workers(client: Any) -> list[dict[str, Any]]:
     client.wait_for_workers(1)
     return list(client.scheduler_info(n_workers=-1)["workers"].values())

@@ -44,6 +44,13 @@ def task_share(*, local: bool = False) -> int:
     return budget(local=local) // running
 
 
+def allowance(wanted: int, fraction: float = 1) -> int:
+    """As much of `wanted` bytes as is within `fraction` of one task's share."""
+    if wanted * place.threads() <= fraction * _ALWAYS_THERE and configured() is None:
+        return wanted
+    return min(wanted, int(fraction * task_share()))
+
+
 def fits(nbytes: float, *, local: bool = False) -> bool:
     """Whether `nbytes` are within the budget."""
     if nbytes <= _ALWAYS_THERE and configured() is None:

@@ -49,6 +49,7 @@ def run(
 
 def _keys(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
     # Dask starts independent tasks in the reverse order of their keys, compared as text.
+    function = getattr(function, "func", function)
     name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
     return [(name, f"{count - position:09}") for position in range(count)]
 

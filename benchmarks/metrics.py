@@ -1,0 +1,127 @@
+"""The other metrics, and neighbours. Kendall's peer needs R with pcaPP."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial.distance import pdist, squareform
+from sklearn.neighbors import kneighbors_graph
+
+import daskcorr as dc
+from benchmarks.matrices import check, ours
+from benchmarks.timing import Row, race
+
+
+def profiles(n, length):
+    return dc.datasets.cells(n, n_dims=length, random_state=2).X
+
+
+def with_missing():
+    values = profiles(2_000, 500)
+    values[np.random.default_rng(0).random(values.shape) < 0.05] = np.nan
+    table = pd.DataFrame(values.T.astype(np.float64))
+    check(ours(values, "correlation"), 1 - table.corr().to_numpy())
+    time, theirs = race(lambda: ours(values, "correlation"), table.corr, repeats=3)
+    yield Row("Pearson, 5% missing, 2,000 x 500", time, "`DataFrame.corr`", theirs)
+
+
+def jensenshannon():
+    import numkong
+
+    values = np.exp(profiles(2_000, 1_000))
+    shares, results = values / values.sum(axis=1, keepdims=True), []
+    time, simd = race(
+        lambda: ours(values, "jensenshannon"),
+        lambda: numkong.cdist(
+            shares, shares, metric="jensenshannon", threads=2, out_dtype="float32"
+        ),
+    )
+    (plain,) = race(
+        lambda: results.append(pdist(shares, "jensenshannon")), repeats=3, warm_up=False
+    )
+    check(ours(values, "jensenshannon"), squareform(results[0]) / np.sqrt(np.log(2)))
+    yield Row("Jensen-Shannon, 2,000 x 1,000", time, "SciPy `pdist`", plain)
+    yield Row("Jensen-Shannon, 2,000 x 1,000", time, "NumKong", simd)
+
+
+def wasserstein_and_tropical():
+    values = profiles(2_000, 1_000)
+
+    def by_sorting():
+        return pdist(np.sort(values), "cityblock") / values.shape[1]
+
+    def by_rows():
+        return np.concatenate(
+            [np.ptp(values[i + 1 :] - row, axis=1) for i, row in enumerate(values)]
+        )
+
+    for metric, name, peer in [
+        ("wasserstein", "sort and `pdist`", by_sorting),
+        ("tropical", "NumPy `ptp` by rows", by_rows),
+    ]:
+        np.testing.assert_allclose(squareform(ours(values, metric)), peer(), rtol=1e-4)
+        time, theirs = race(lambda metric=metric: ours(values, metric), peer)
+        yield Row(f"{metric.title()}, 2,000 x 1,000", time, name, theirs)
+
+
+def kendall():
+    values = profiles(1_000, 200)
+    with tempfile.TemporaryDirectory() as folder:
+        values.astype(np.float64).tofile(Path(folder, "x"))
+        script = """x <- matrix(readBin("x", "double", 200000), 200)
+            cat(median(replicate(3, system.time(tau <<- pcaPP::cor.fk(x))[["elapsed"]])))
+            writeBin(as.vector(tau), "tau")"""
+        theirs = float(subprocess.check_output(["Rscript", "-e", script], cwd=folder))
+        check(
+            ours(values, "signed_kendall"), 1 - np.fromfile(Path(folder, "tau")).reshape(1_000, -1)
+        )
+    (time,) = race(lambda: ours(values, "signed_kendall"))
+    yield Row("Kendall, 1,000 x 200", time, "R `pcaPP::cor.fk`", theirs)
+
+
+def geodesic():
+    values = profiles(5_000, 100)
+
+    def peer():
+        graph = kneighbors_graph(values, 10, mode="distance")
+        return dijkstra(graph.maximum(graph.T))
+
+    expected = peer()
+    joined = np.isfinite(expected)
+    np.testing.assert_allclose(ours(values, "geodesic")[joined], expected[joined], rtol=1e-4)
+    time, theirs = race(lambda: ours(values, "geodesic"), peer, repeats=3, warm_up=False)
+    yield Row("Geodesic, 5,000 x 100", time, "scikit-learn and SciPy", theirs)
+
+
+def neighbours():
+    import faiss
+
+    values, results = profiles(100_000, 50), {}
+
+    def own():
+        results["own"] = dc.neighbors(dc.distances(values, metric="sqrt_signed_pearson"), 15)
+
+    def peer():
+        unit = values - values.mean(axis=1, keepdims=True)
+        faiss.normalize_L2(unit)
+        index = faiss.IndexFlatIP(unit.shape[1])
+        index.add(unit)
+        results["peer"] = index.search(unit, 16)[0][:, 1:]
+
+    dc.neighbors(dc.distances(values[:2_000]), 15)
+    time, theirs = race(own, peer, repeats=3, warm_up=False)
+    check(results["own"].distances.values, np.sqrt((1 - results["peer"]) / 2))
+    yield Row("15 neighbours, 100,000 cells", time, "faiss flat index", theirs)
+
+
+BENCHMARKS = {
+    "S4": with_missing,
+    "S5": jensenshannon,
+    "S6": wasserstein_and_tropical,
+    "S7": kendall,
+    "S8": geodesic,
+    "S9": neighbours,
+}

@@ -1,0 +1,65 @@
+"""`daskcorr modules`."""
+
+from typing import Any
+
+import click
+
+from daskcorr.cli import options
+from daskcorr.cli.options import flag
+
+FILES = ("modules.csv", "eigengenes.csv", "result.zarr", "report.html")
+
+
+@click.command()
+@options.data
+@options.group(
+    "finding",
+    flag("--min-size", type=int, default=20, help="The fewest genes in a module."),
+    flag("--deep-split", type=int, default=1, help="0 to 4; higher gives smaller modules."),
+    flag("--min-membership", type=float, help="The least correlation of a gene with its module."),
+)
+@options.gene_metric
+@options.preprocessing
+@options.output
+@options.runtime
+def modules(
+    data: Any, finding: Any, metric: Any, preprocessing: Any, output: Any, runtime: Any
+) -> None:
+    """Find modules of co-expressed genes in DATA.
+
+    It writes modules.csv (each gene's module, sign and membership), eigengenes.csv, result.zarr
+    and report.html.
+    """
+    from daskcorr.cli import jobs
+    from daskcorr.cluster.modules import modules as find
+    from daskcorr.io.staging import staged
+    from daskcorr.io.text import write_csv
+    from daskcorr.persistence import save
+    from daskcorr.report import modules as report
+
+    table = jobs.read(data, output)
+    with jobs.running(runtime):
+        jobs.planned(table, None, preprocessing, {**metric, "axis": "var"}).clustering(
+            [1], "average", 0
+        )
+        table = staged(table)
+        out = jobs.folder(
+            output,
+            FILES,
+            jobs.identity(table, "var"),
+            table.obs_names,
+            finding,
+            metric,
+            preprocessing,
+        )
+        if steps := jobs.preprocessor(preprocessing):
+            table = steps.fit(table).transform_table(table)
+        result = find(table, checkpoint=out.checkpoint, **jobs.given(finding), **jobs.given(metric))
+    out.open()
+    save(result, out.path / "result.zarr", overwrite=True)
+    for name, frame in zip(FILES, (report.by_gene(result), report.by_sample(result)), strict=False):
+        with out.file(name) as path:
+            write_csv(frame, path)
+    jobs.write_report(
+        out, f"Modules of {data['path'].name}", report.summarise(result), result.attrs
+    )

@@ -1,0 +1,56 @@
+"""`daskcorr neighbors`."""
+
+from typing import Any
+
+import click
+
+from daskcorr.cli import options
+
+FILES = ("edges.csv", "result.zarr")
+
+
+@click.command()
+@options.data
+@options.reference
+@options.group(
+    "search",
+    options.flag("-k", type=int, help="The number of neighbours (15)."),
+    options.flag("--radius", type=float, help="Give all pairs within this distance instead."),
+)
+@options.metric
+@options.preprocessing
+@options.output
+@options.runtime
+def neighbors(
+    data: Any,
+    reference: Any,
+    search: Any,
+    metric: Any,
+    preprocessing: Any,
+    output: Any,
+    runtime: Any,
+) -> None:
+    """Find exact neighbours in DATA, with no matrix; write edges.csv and result.zarr.
+
+    DATA is an h5ad file, an AnnData zarr store, a CSV or TSV table, or a store written by
+    `daskcorr distances`.
+    """
+    from daskcorr.cli import jobs
+    from daskcorr.io.text import write_csv
+    from daskcorr.pairwise import neighbors as searching
+    from daskcorr.persistence import save
+
+    search = jobs.given(search) or {"k": 15}
+    matrix = jobs.stored_distances(data, output, metric, preprocessing, {"reference": reference})
+    with jobs.running(runtime):
+        if matrix is None:
+            table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
+            jobs.planned(table, against, preprocessing, metric).searching(search.get("k"))
+            matrix = jobs.compared(table, preprocessing, metric, against)
+        out = jobs.folder(output, FILES, matrix.source.facts.fingerprint, *matrix.labels, search)
+        result = searching.neighbors(matrix, **search)
+    out.open()
+    save(result, out.path / "result.zarr", overwrite=True)
+    with out.file("edges.csv") as path:
+        write_csv(searching.edge_tables(result), path)
+    click.echo(f"Wrote {result['distances'].size:,} edges to {', '.join(FILES)} in {out.path}")

@@ -1,0 +1,143 @@
+"""Building an exact tree within the memory budget.
+
+While the clusters' own matrix does not fit, a sweep finds each cluster's nearest few, and the
+merges that those lists prove are made. Then one last sweep fills the matrix, and the chain
+finishes. Where the lists prove little, as along a chain of ever wider gaps or around one growing
+cluster, the chain runs on rows that are computed as it needs them.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from daskcorr.cluster.merges import Merges
+from daskcorr.kernels import chains, graphs, lists, merging
+from daskcorr.pairwise import filling, nearest
+from daskcorr.pairwise.reuse import for_reuse, for_scattered_use
+from daskcorr.pairwise.sources import InMemory, Source
+from daskcorr.runtime import memory
+from daskcorr.runtime.progress import progress
+from daskcorr.types import Array
+
+_LISTED = 64
+_ENTRY_BYTES = 24  # in the lists, and in the search that fills them
+_PROFILE_BYTES = 200
+_WORTH_A_SWEEP = 0.15
+_FETCHED = 48
+_WAY_OUT = "cluster fewer profiles, or use PAM"
+
+
+def matrix_fits(clusters: int, n: int, itemsize: int) -> bool:
+    """Whether the matrix of this many clusters, of n profiles, can be held."""
+    return memory.fits(1.1 * clusters**2 * itemsize + _PROFILE_BYTES * n, local=True)
+
+
+def least_memory(n: int) -> int:
+    """What a tree of n profiles needs with no matrix. Less than that is refused."""
+    needed = n * 2 * (_PROFILE_BYTES + 4 * _ENTRY_BYTES)
+    memory.require(needed, f"a tree of {n:,} profiles", _WAY_OUT)
+    return needed
+
+
+def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
+    """The linkage matrix of all of `source`."""
+    merges, n, itemsize = Merges(source, method, checkpoint), source.n, source.dtype.itemsize
+
+    def fits() -> bool:
+        return matrix_fits(merges.left, n, itemsize)
+
+    if method == merging.SINGLE and (len(merges.pairs) or not fits()):
+        least_memory(n)
+        return _by_spanning_tree(source, merges)
+    if merges.left > 1 and (len(merges.pairs) or not fits()):
+        least_memory(n)
+        source = for_scattered_use(source)
+    while not fits():
+        before = merges.left
+        _merge_proven(source, merges)
+        if merges.left > (1 - _WORTH_A_SWEEP) * before and not fits():
+            _chain_on_demand(source, merges)
+    if merges.left > 1:
+        _chain_in_memory(source, merges)
+    return merges.linkage()
+
+
+def _chain_in_memory(source: Source, merges: Merges) -> None:
+    between, names, sizes = merges.clusters(source)
+    if isinstance(between, InMemory):  # it is someone else's
+        matrix, pool = (
+            between.matrix,
+            np.empty((chains.pool_rows(between.n), between.n), between.dtype),
+        )
+    else:
+        matrix = pool = filling.full_matrix(between, _WAY_OUT, "linkage")
+    chain = chains.Chain.over(pool, sizes, matrix[0].max())
+    chains.advance(merges.method, chain, matrix)
+    if merges.method == merging.SINGLE:  # its checkpoints hold edges, which these are not
+        merges.checkpoint = None
+    merges.add(names[chain.pairs], chain.heights)
+
+
+def _merge_proven(source: Source, merges: Merges) -> None:
+    between, names, sizes = merges.clusters(source)
+    room = (memory.budget(local=True) - _PROFILE_BYTES * merges.n) // (_ENTRY_BYTES * between.n)
+    k = min(_LISTED, room, between.n - 1)
+    who, values = nearest.nearest(between, k, f"linkage, {between.n:,} clusters")
+    pairs, heights = lists.merge_proven(merges.method, values, who, sizes)
+    merges.add(names[pairs], heights)
+
+
+def _chain_on_demand(source: Source, merges: Merges) -> None:
+    """Run the chain with a cache of rows, until the matrix of what is left fits."""
+    between, names, sizes = merges.clusters(source)
+    m, dtype = between.n, between.dtype
+    room = (memory.budget(local=True) - _PROFILE_BYTES * merges.n) // (2 * m * dtype.itemsize)
+    pool, nothing = np.empty((min(max(room, 8), m), m), dtype), np.empty((0, m), dtype)
+    chain, logged = chains.Chain.over(pool, sizes, between.tile(slice(0, 1), slice(0, m)).max()), 0
+    with progress("linkage", m - 1) as count:
+        while True:
+            wanted, done = (
+                chains.advance(merges.method, chain, nothing),
+                chain.counts[chains.MERGES],
+            )
+            merges.add(names[chain.pairs[logged:done]], chain.heights[logged:done], costly=False)
+            count(done - logged)
+            logged = done
+            if matrix_fits(merges.left, merges.n, dtype.itemsize):
+                return
+            batch, alive = _make_room(chain, wanted), np.flatnonzero(chain.sizes)
+            rows = np.full((len(batch), m), np.inf, dtype)
+            between = merges.clusters(source)[0]
+            places = np.searchsorted(alive, batch)
+            rows[:, alive] = filling.rectangle(between, places, slice(0, len(alive)), local=True)
+            for x, row in zip(batch, rows, strict=True):
+                chains.install(merges.method, chain, x, row, done, False)
+
+
+def _make_room(chain: chains.Chain, wanted: int) -> Array:
+    """The clusters to fetch: `wanted`, and small ones nearby. Cheap, stale rows make way."""
+    top = chain.stack[max(chain.counts[chains.LENGTH] - 2, 0) : chain.counts[chains.LENGTH]]
+    batch, held = np.array([wanted]), top[chain.home[top] >= 0]
+    if len(held):
+        absent = np.flatnonzero((chain.home < 0) & (chain.sizes > 0))
+        absent = absent[absent != wanted]
+        most = min(_FETCHED, len(chain.pool) // 4, len(absent))
+        reach = chain.pool[chain.home[held[0]], absent]
+        near = np.argpartition(reach, most - 1)[:most] if most else absent
+        near = absent[near[np.argsort(reach[near])]]
+        batch = np.r_[batch, near[np.cumsum(chain.sizes[near]) <= 2 * _FETCHED]]
+    cached = np.setdiff1d(np.flatnonzero(chain.home >= 0), top, assume_unique=True)
+    worth = chain.sizes[cached] / (1 + chain.counts[chains.MERGES] - chain.seen[cached])
+    for x in cached[np.argsort(worth)[: max(len(batch) - chain.counts[chains.SPARE], 0)]]:
+        chains.release(chain, x)
+    return batch
+
+
+def _by_spanning_tree(source: Source, merges: Merges) -> Array:
+    """Single linkage is the minimum spanning tree. Until the end, `merges` holds its edges."""
+    if merges.left > 1:
+        for ends, lengths in nearest.spanning_edges(for_reuse(source), merges.pairs):
+            merges.add(ends, lengths)
+    order = np.argsort(merges.heights, kind="stable")
+    merges.pairs, merges.heights = graphs.as_merges(merges.pairs[order]), merges.heights[order]
+    return merges.linkage()

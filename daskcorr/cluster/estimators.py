@@ -1,0 +1,205 @@
+"""`dc.KMedoids` and `dc.Agglomerative`, for scikit-learn pipelines."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from daskcorr.cluster.cuts import cut
+from daskcorr.cluster.linkage import linkage
+from daskcorr.cluster.pam import pam
+from daskcorr.cluster.partitions import UNASSIGNED
+from daskcorr.io import blocks
+from daskcorr.io.containers import as_table, is_plain_array
+from daskcorr.io.labels import gene_positions
+from daskcorr.io.table import Table
+from daskcorr.metrics.registry import PRECOMPUTED, get_metric
+from daskcorr.pairwise import filling
+from daskcorr.pairwise.building import distances
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.neighbors import neighbors
+from daskcorr.types import Array
+
+
+class _Clusterer(ClusterMixin, BaseEstimator):
+    metric: Any
+    n_features_in_: int
+    metric_params: dict[str, Any] | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == PRECOMPUTED
+        tags.input_tags.sparse = self.metric != PRECOMPUTED
+        return tags
+
+    def _table(self, data: Any, *, reset: bool, least: int = 1) -> Table:
+        """Arrays get scikit-learn's checks and messages; whatever has names is matched by them."""
+        if is_plain_array(data):
+            checks = {
+                "accept_sparse": "csr",
+                "ensure_all_finite": False,
+                "ensure_min_samples": least,
+            }
+            data = validate_data(self, data, **checks) if reset else check_array(data, **checks)
+            if not reset and data.shape[1] != self.n_features_in_:
+                validate_data(self, data, reset=False, skip_check_array=True)
+        table = as_table(data)
+        if reset:
+            self.n_features_in_, self.genes_ = table.shape[1], table.var_names
+        return table
+
+    def _distances(self, table: Table) -> Distances:
+        return distances(table, metric=self.metric, **(self.metric_params or {}))
+
+
+class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """`dc.pam` as an estimator. It takes any data that `dc.distances` does.
+
+    Args:
+        n_clusters: k.
+        metric: A registered name, a `Metric`, or "precomputed".
+        metric_params: The metric's options.
+        method: That of `dc.pam`.
+        random_state: That of `dc.pam`.
+
+    Attributes:
+        labels_: Each training sample's cluster.
+        medoid_indices_: The medoids' positions.
+        cluster_centers_: The medoids themselves, unless the metric is "precomputed".
+        inertia_: The sum of distances to the medoids.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        method: str = "auto",
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.method = method
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, weights: Any = None) -> Self:
+        """Find the medoids. `weights` gives each sample a positive weight."""
+        table = self._table(X, reset=True, least=min(self.n_clusters, 2))
+        between = self._distances(table)
+        fit = pam(
+            between,
+            self.n_clusters,
+            method=self.method,
+            weights=weights,
+            random_state=self.random_state,
+        )
+        self.labels_, self.medoid_indices_ = fit["labels"].to_numpy(), fit["medoids"].to_numpy()
+        self.inertia_, self.metric_options_ = float(fit["loss"]), fit.attrs["metric_options"]
+        if self.metric == PRECOMPUTED:
+            return self
+        self.cluster_centers_ = _rows(table, self.medoid_indices_)
+        if get_metric(self.metric).over_graph:  # a new sample's path runs through training samples
+            self.samples_ = _rows(table, np.arange(table.shape[0]))
+            self.paths_ = filling.rectangle(
+                between.source, slice(0, len(between)), self.medoid_indices_
+            )
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Each sample's distance to each medoid. A precomputed X is to the training samples."""
+        return self._reach(X)[0]
+
+    def predict(self, X: Any) -> Array:
+        """The cluster of each sample's nearest medoid, or -1 for a constant profile."""
+        reach, undefined = self._reach(X)
+        order = np.argsort(self.medoid_indices_)  # ties go where they went in training
+        return np.where(undefined, UNASSIGNED, order[reach[:, order].argmin(axis=1)])
+
+    def _reach(self, data: Any) -> tuple[Array, Array]:
+        check_is_fitted(self)
+        table = self._table(data, reset=False)
+        if self.metric == PRECOMPUTED:
+            to_medoids = table.with_columns(
+                gene_positions(table, self.genes_, self.medoid_indices_)
+            )
+            to_medoids.require_complete("a precomputed matrix", "fill it")
+            return blocks.dense(to_medoids.loaded().values), np.zeros(table.shape[0], bool)
+        var = pd.DataFrame(index=self.genes_)
+        if hasattr(self, "paths_"):
+            direct = distances(
+                table, reference=replace(as_table(self.samples_), var=var), metric="euclidean"
+            )
+            near = neighbors(direct, min(self.metric_options_["n_neighbors"], len(self.samples_)))
+            reach = near["distances"].to_numpy()[..., None] + self.paths_[near["indices"]]
+            return reach.min(axis=1), direct.undefined
+        medoids = replace(as_table(self.cluster_centers_), var=var)
+        options = {**(self.metric_params or {}), **self.metric_options_}
+        found = distances(table, reference=medoids, metric=self.metric, **options)
+        return found.to_numpy(), found.undefined
+
+
+def _rows(table: Table, chosen: Array) -> Array:
+    order = np.argsort(chosen)
+    parts = table.scan(_chosen_rows, chosen[order], with_rows=True)
+    return np.concatenate(parts)[np.argsort(order)]
+
+
+def _chosen_rows(chosen: Array, rows: slice, block: Array) -> Array:
+    start, stop = np.searchsorted(chosen, [rows.start, rows.stop])
+    return blocks.dense(block[chosen[start:stop] - rows.start])
+
+
+class Agglomerative(_Clusterer):
+    """`dc.linkage` and `dc.cut` as an estimator. It takes any data that `dc.distances` does.
+
+    Args:
+        n_clusters: Cut into this many, unless `height` or `min_size` is given.
+        metric: A registered name, a `Metric`, or "precomputed".
+        metric_params: The metric's options.
+        method: The linkage.
+        height: Cut at this height.
+        min_size: Use the dynamic cut, with clusters of at least this size.
+
+    Attributes:
+        labels_: Each sample's cluster, or -1.
+        n_clusters_: How many there are.
+        linkage_: The tree in SciPy's format, over the samples `leaves_`.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        method: str = "average",
+        height: float | None = None,
+        min_size: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.method = method
+        self.height = height
+        self.min_size = min_size
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree and cut it."""
+        tree = linkage(self._distances(self._table(X, reset=True, least=2)), method=self.method)
+        k = self.n_clusters if self.height is None and self.min_size is None else None
+        self.labels_ = cut(tree, k=k, height=self.height, min_size=self.min_size)[
+            "labels"
+        ].to_numpy()
+        self.n_clusters_ = int(self.labels_.max()) + 1
+        self.linkage_, self.leaves_ = tree["linkage"].to_numpy(), tree["leaves"].to_numpy()
+        return self

@@ -1,0 +1,82 @@
+"""The merges made so far, and their checkpoint."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from daskcorr.errors import StoreError
+from daskcorr.io import stores
+from daskcorr.kernels import merging, trees
+from daskcorr.pairwise.grouped import Grouped
+from daskcorr.pairwise.sources import Source
+from daskcorr.types import Array
+
+_KIND = "checkpoint"
+_SECONDS_APART = 60
+
+
+class Merges:
+    """Pairs of profiles that stand for the clusters merged, and the heights.
+
+    With a `checkpoint`, they are stored there as they grow, and picked up from there.
+    """
+
+    def __init__(self, source: Source, method: int, checkpoint: Path | None = None) -> None:
+        self.n, self.method, self.checkpoint = source.n, method, checkpoint
+        self.pairs, self.heights = np.empty((0, 2), np.uint32), np.empty(0)
+        self._job, self._saved = stores.digest(source.facts.fingerprint, method), time.monotonic()
+        if checkpoint is None:
+            return
+        stores.claim(checkpoint, None, overwrite=True)
+        if (mark := stores.read_mark(checkpoint)) and (mark["complete"] or mark["kind"] != _KIND):
+            saved = stores.read_dataset(checkpoint) if mark["kind"] == _KIND else xr.Dataset()
+            if saved.attrs.get("job") != self._job:
+                raise StoreError(
+                    f"{checkpoint} is not a checkpoint of this tree; choose another path"
+                )
+            self.pairs, self.heights = saved["pairs"].to_numpy(), saved["heights"].to_numpy()
+
+    @property
+    def left(self) -> int:
+        """The number of clusters."""
+        return self.n - len(self.pairs)
+
+    def add(self, pairs: Array, heights: Array, *, costly: bool = True) -> None:
+        """Log more merges. Unless they were `costly`, the checkpoint waits until it is due."""
+        self.pairs = np.concatenate([self.pairs, pairs.astype(np.uint32)])
+        self.heights = np.concatenate([self.heights, heights])
+        if self.checkpoint and (costly or time.monotonic() > self._saved + _SECONDS_APART):
+            variables = {
+                "pairs": (("merge", "side"), self.pairs),
+                "heights": ("merge", self.heights),
+            }
+            dataset = xr.Dataset(variables, attrs={"job": self._job})
+            stores.write_dataset(dataset, _KIND, path=self.checkpoint, overwrite=True)
+            self._saved = time.monotonic()
+
+    def clusters(self, source: Source) -> tuple[Source, Array, Array]:
+        """The distances between the clusters, the profile that stands for each, and their sizes."""
+        if not len(self.pairs):
+            return source, np.arange(self.n), np.ones(self.n)
+        cluster, weights, scatter = trees.membership(self.pairs, self.heights, self.n)
+        is_name = cluster == np.arange(self.n)
+        between = Grouped(
+            source,
+            (np.cumsum(is_name) - 1)[cluster],
+            greatest=self.method == merging.COMPLETE,
+            weights=weights if self.method == merging.WEIGHTED else None,
+            scatter=scatter[is_name] if self.method == merging.WARD else None,
+        )
+        return between, np.flatnonzero(is_name), between.sizes.astype(np.float64)
+
+    def linkage(self) -> Array:
+        """The finished tree in SciPy's format."""
+        rows, n = trees.number_nodes(self.pairs, self.heights), self.n
+        order = np.argsort(rows[:, 2], kind="stable")
+        renumbered = np.arange(2 * n - 1)
+        renumbered[n + order] = np.arange(n, 2 * n - 1)
+        rows = rows[order]
+        rows[:, :2] = np.sort(renumbered[rows[:, :2].astype(np.intp)], axis=1)
+        return rows

@@ -1,0 +1,166 @@
+"""Modules of co-expressed genes, with their eigengenes."""
+
+from typing import Any
+
+import numpy as np
+import scipy.special
+import xarray as xr
+
+from daskcorr.cluster import cuts, linkage, partitions
+from daskcorr.errors import InputError, whole_number
+from daskcorr.io import blocks
+from daskcorr.io.containers import as_table
+from daskcorr.io.moments import Moments, gene_moments
+from daskcorr.io.staging import staged
+from daskcorr.io.table import Table
+from daskcorr.metrics import Metric
+from daskcorr.pairwise.building import distances
+from daskcorr.pairwise.reuse import for_reuse
+from daskcorr.preprocessing.components import principal_components
+from daskcorr.preprocessing.steps import Steps
+from daskcorr.runtime import memory
+from daskcorr.runtime.blas import serial_blas
+from daskcorr.types import Array, PathLike
+
+_CHANCE = 0.01
+_MOST_DEMANDED = 0.7
+
+
+def modules(
+    data: Any,
+    *,
+    min_size: int = 20,
+    metric: str | Metric = "sqrt_abs_pearson",
+    deep_split: int = 1,
+    min_membership: float | None = None,
+    checkpoint: PathLike | None = None,
+    rows: str | None = None,
+    layer: str | None = None,
+    mask_var: Any = None,
+    **options: Any,
+) -> xr.Dataset:
+    """Find modules among all genes at once: average linkage, then the dynamic cut.
+
+    A module holds genes that rise and fall together, with either sign. Its eigengene is the first
+    principal component of its standardised genes, turned to follow most of them.
+
+    Args:
+        data: Anything `dc.distances` takes, with `rows`, `layer`, `mask_var` and the metric's
+            `options` as there. For the eigengenes, a missing value counts as the gene's mean.
+        min_size: The fewest genes in a module.
+        metric: The distance between genes.
+        deep_split: From 0 to 4; higher gives more and smaller modules.
+        min_membership: A gene that correlates less than this with its eigengene is left out. The
+            default is what chance exceeds once in a hundred with this many samples, at most 0.7.
+        checkpoint: As for `dc.linkage`.
+
+    Returns:
+        For each gene its `labels` (-1 outside any module), `sign` (1, -1, or 0 outside),
+        `membership` (its correlation with its eigengene) and `kme` (with every eigengene);
+        `eigengenes` (sample by module, with variance 1); each module's `size` and
+        `variance_explained`; and the tree's `linkage` and `leaves`.
+    """
+    whole_number("min_size", min_size, least=2)
+    table = staged(as_table(data, rows=rows, layer=layer, mask_var=mask_var))
+    between = distances(table, axis="var", metric=metric, **options)
+    between = between.with_source(for_reuse(between.source))
+    least = _least_membership(min_membership, table.shape[0])
+    tree = linkage.linkage(between, checkpoint=checkpoint)
+    labels = cuts.cut(tree, min_size=min_size, deep_split=deep_split)["labels"].to_numpy()
+    attrs = between.describe(
+        method="average", min_size=min_size, deep_split=deep_split, min_membership=least
+    )
+    names, tree = between.names, tree.drop_encoding()
+    del between
+    table = _filled(table)
+    moments = gene_moments(table)
+    found = [
+        _module(table, moments, np.flatnonzero(labels == c), least, min_size)
+        for c in range(labels.max() + 1)
+    ]
+    kept = sorted((module for module in found if module), key=lambda module: module[0][0])
+    labels, loadings = np.full(len(names), partitions.UNASSIGNED), np.zeros((len(names), len(kept)))
+    for number, (genes, weights, _) in enumerate(kept):
+        labels[genes], loadings[genes, number] = number, weights
+    eigengenes, kme = _eigengenes(table, moments, loadings)
+    inside = labels >= 0
+    membership = np.full(len(names), np.nan)
+    membership[inside] = kme[inside, labels[inside]]
+    return xr.Dataset(
+        {
+            "labels": ("var", labels),
+            "sign": ("var", np.sign(np.nan_to_num(membership)).astype(np.int8)),
+            "membership": ("var", membership),
+            "kme": (("var", "module"), kme),
+            "eigengenes": (("obs", "module"), eigengenes),
+            "size": ("module", np.bincount(labels[inside], minlength=len(kept))),
+            "variance_explained": ("module", np.array([module[2] for module in kept], float)),
+            **tree.data_vars,
+        },
+        coords={"var": names, "obs": table.obs_names, "module": np.arange(len(kept))},
+        attrs=attrs,
+    )
+
+
+def _least_membership(given: float | None, samples: int) -> float:
+    if given is None:
+        freedom = max(samples - 2, 1)
+        t = scipy.special.stdtrit(freedom, 1 - _CHANCE / 2)
+        return float(min(t / np.sqrt(freedom + t * t), _MOST_DEMANDED))
+    if not 0 <= given <= 1:
+        raise InputError(f"min_membership must be from 0 to 1, not {given!r}")
+    return float(given)
+
+
+def _filled(table: Table) -> Table:
+    if not table.survey.first_missing:
+        return table
+    memory.require(
+        16 * table.shape[0] * table.shape[1], "filling missing values", "fill them first"
+    )
+    values = np.ma.masked_invalid(blocks.dense(blocks.as_block(table.loaded().values)))
+    means = values.mean(axis=0).filled(0)
+    return Table(
+        np.where(np.ma.getmaskarray(values), means, values.data), table.read_obs, table.var
+    )
+
+
+def _spread(moments: Moments) -> Array:
+    return np.where(moments.is_constant, np.inf, np.sqrt(moments.variance))
+
+
+def _module(
+    table: Table, moments: Moments, genes: Array, least: float, min_size: int
+) -> tuple[Array, Array, float] | None:
+    """The genes that stay, the weights that make their eigengene, and the share it explains."""
+    for attempt in range(2):
+        steps = Steps(mean=moments.mean[genes], sd=_spread(moments[genes]))
+        own = table.with_columns(genes)
+        _, (component,), (variance,) = principal_components(own, steps, np.zeros(len(genes)), 1)
+        stays = np.abs(component) * np.sqrt(variance) >= least
+        if variance == 0 or stays.sum() < min_size:
+            return None
+        if attempt or stays.all():
+            break
+        genes = genes[stays]
+    majority = np.sign(np.sign(component).sum() or component[0])
+    return genes, majority * component / np.sqrt(variance), variance / len(genes)
+
+
+def _eigengenes(table: Table, moments: Moments, loadings: Array) -> tuple[Array, Array]:
+    """The modules' eigengenes, and every gene's correlation with each."""
+    weights, scores, products = loadings / _spread(moments)[:, None], [], np.zeros(loadings.shape)
+
+    def keep(result: tuple[Array, Array]) -> None:
+        scores.append(result[0])
+        np.add(products, result[1], out=products)
+
+    table.scan(_project, weights, moments.mean, consume=keep, label="eigengenes")
+    kme = products / (_spread(moments)[:, None] * max(table.shape[0] - 1, 1))
+    return np.concatenate(scores), np.clip(kme, -1, 1)
+
+
+def _project(weights: Array, mean: Array, block: Array) -> tuple[Array, Array]:
+    with serial_blas():
+        scores = block @ weights - mean @ weights
+        return scores, block.T @ scores - np.outer(mean, scores.sum(axis=0))

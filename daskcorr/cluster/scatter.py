@@ -1,0 +1,145 @@
+"""Silhouette widths and sums of squares of several partitions, all from one sweep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from daskcorr.errors import whole_number
+from daskcorr.kernels import groups as kernels
+from daskcorr.pairwise import sweeps
+from daskcorr.pairwise.sources import Source, Subset
+from daskcorr.runtime import tiling
+from daskcorr.types import Array
+
+EXACT_UP_TO = 100_000
+SAMPLE = 10_000
+_MOST_CELLS = 256
+
+
+class Scores(NamedTuple):
+    """For the profiles `scored`, a row for each partition.
+
+    `within` is a profile's mean squared distance to its own cluster, and `overall` to everyone.
+    """
+
+    scored: Array
+    widths: Array
+    within: Array
+    overall: Array
+
+
+@dataclass
+class _Refinement:
+    """Cells that several partitions all keep whole. Distances are summed once, by cell."""
+
+    cells: Array
+    partitions: list[int]
+
+
+def _refinements(partitions: Sequence[Array]) -> list[_Refinement]:
+    found: list[_Refinement] = []
+    for number, labels in enumerate(partitions):
+        k = labels.max() + 1
+        if found:
+            cells = np.unique(found[-1].cells * k + labels, return_inverse=True)[1]
+            if cells.max() < max(_MOST_CELLS, k):
+                found[-1] = _Refinement(cells, [*found[-1].partitions, number])
+                continue
+        found.append(_Refinement(labels, [number]))
+    return found
+
+
+class _Sums(sweeps.Reducer):
+    """The state has, for each power, a row for each cell of each refinement."""
+
+    def __init__(self, partitions: Sequence[Array], scored: Array, *, squares: bool) -> None:
+        refinements = _refinements(partitions)
+        bands = np.arange(len(partitions[0])) // sweeps.BAND
+        self.order = np.lexsort((refinements[0].cells, bands))
+        self.powers = (kernels.SUM, kernels.SUM_OF_SQUARES)[: 1 + squares]
+        self.own = [labels[scored] for labels in partitions]
+        self.sizes = [np.bincount(labels) for labels in partitions]
+        offsets = np.cumsum([0, *(one.cells.max() + 1 for one in refinements)])
+        self.cells = [
+            (one.cells + top)[self.order] for one, top in zip(refinements, offsets, strict=False)
+        ]
+        self.height, self.sums_of_clusters = offsets[-1], []
+        for one, top in zip(refinements, offsets, strict=False):
+            cells, first = np.unique(one.cells, return_index=True)
+            for number in one.partitions:
+                entries = np.ones(len(cells)), (partitions[number][first], top + cells)
+                self.sums_of_clusters.append(
+                    sparse.csr_matrix(entries, (len(self.sizes[number]), self.height))
+                )
+
+    def column_bytes(self) -> int:
+        return int(16 * self.height * len(self.powers))
+
+    def start(self, cols: slice) -> Array:
+        return np.zeros((len(self.powers), self.height, tiling.size(cols)))
+
+    def fold(self, state: Array, tile: sweeps.Tile) -> None:
+        ones = np.ones(len(tile.lines))
+        for cells in self.cells:
+            for how, sums in zip(self.powers, state, strict=True):
+                kernels.reduce_rows(
+                    how, sums, tile.matrix, tile.lines, tile.left, cells[tile.band], ones
+                )
+
+    def finish(self, state: Array, cols: slice) -> Array:
+        found, each = np.zeros((3, len(self.own), state.shape[2])), np.arange(state.shape[2])
+        for number, (adder, sizes) in enumerate(
+            zip(self.sums_of_clusters, self.sizes, strict=True)
+        ):
+            own, sums = self.own[number][cols], adder @ state[0]
+            inside = sums[own, each] / np.maximum(sizes[own] - 1, 1)
+            sums /= sizes[:, None]
+            sums[own, each] = np.inf
+            outside = sums.min(axis=0)
+            counts = (sizes[own] > 1) & (np.maximum(inside, outside) > 0)
+            np.divide(
+                outside - inside, np.maximum(inside, outside), out=found[0, number], where=counts
+            )
+            if len(state) > 1:
+                squares = adder @ state[1]
+                found[1:, number] = (
+                    squares[own, each] / sizes[own],
+                    squares.sum(axis=0) / sizes.sum(),
+                )
+        return found
+
+
+def scores(
+    source: Source,
+    points: Array,
+    partitions: Sequence[Array],
+    sample_size: int | None,
+    seed: int,
+    *,
+    squares: bool = False,
+) -> Scores:
+    """Score `partitions` of `points`: all of them, or a random sample against all of them.
+
+    Without a `sample_size`, all are scored up to `EXACT_UP_TO`, and `SAMPLE` of them beyond.
+    """
+    n = len(points)
+    usual = n if n <= EXACT_UP_TO else SAMPLE
+    size = usual if sample_size is None else min(n, whole_number("sample_size", sample_size))
+    scored = (
+        np.sort(np.random.default_rng(seed).choice(n, size, replace=False))
+        if size < n
+        else np.arange(n)
+    )
+    if size < source.n:
+        source = Subset(source, slice(0, source.n), points[scored])
+    reducer = _Sums(partitions, scored, squares=squares)
+    return Scores(scored, *sweeps.sweep(source, reducer, points[reducer.order], label="silhouette"))
+
+
+def standard_error(widths: Array, n: int) -> Array:
+    """That of the mean over the last axis, as a sample from n. It is 0 if all n are there."""
+    size = widths.shape[-1]
+    return widths.std(axis=-1) * np.sqrt((1 - size / n) / max(size - 1, 1))

@@ -1,0 +1,144 @@
+"""Holding a table the way that a job reads it: in memory, by whole genes, or in scratch files."""
+
+import functools
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import dask
+import numpy as np
+from dask.task_spec import Task
+from scipy import sparse
+
+from daskcorr.io import blocks
+from daskcorr.io.moments import gene_moments
+from daskcorr.io.reader import BlockReader
+from daskcorr.io.table import Table
+from daskcorr.runtime import memory, tiling
+from daskcorr.runtime.scratch import Scratch
+from daskcorr.types import Array
+
+# A panel is held several times over while it is joined, transposed and worked on.
+_PANEL_COPIES = 6
+
+
+def staged(table: Table) -> Table:
+    """The table ready for several passes by rows. A small one is read once, into memory."""
+    if not table.is_lazy or memory.fits(8 * table.nbytes, local=True):
+        return table.loaded()
+    if table.is_sparse and table.values.numblocks[0] == 1 < table.values.numblocks[1]:
+        return in_scratch(table, _stored_columns(table))
+    return table
+
+
+def _panel_spans(sizes: Array, what: str) -> list[slice]:
+    """Runs of items whose `sizes` in bytes add up to what the budget allows a panel."""
+    memory.require(_PANEL_COPIES * sizes.max(), what, "use fewer samples")
+    ends, spans = np.cumsum(sizes), [slice(0, 0)]
+    room = (
+        ends[-1]
+        if memory.fits(_PANEL_COPIES * ends[-1], local=True)
+        else memory.budget(local=True) / _PANEL_COPIES
+    )
+    while (start := spans[-1].stop) < len(sizes):
+        spans.append(
+            slice(start, int(np.searchsorted(ends, ends[start] - sizes[start] + room, "right")))
+        )
+    return spans[1:]
+
+
+def _stored_columns(table: Table) -> Iterator[Array]:
+    chunks = table.values.to_delayed()[0]
+    sizes = np.array(table.values.map_blocks(_size_of, meta=np.empty((0, 0)), chunks=(1, 1)))[0]
+    for span in _panel_spans(sizes, "reading one chunk of columns"):
+        yield sparse.hstack(dask.compute(*chunks[span]))
+
+
+def _size_of(chunk: Array) -> Array:
+    return np.array([[blocks.nbytes(chunk)]])
+
+
+def gene_panels(table: Table) -> Iterator[tuple[slice, Array]]:
+    """Whole genes as rows, as many at a time as the budget allows. Each panel costs a pass."""
+    n, genes = table.shape
+    if not table.is_lazy:
+        yield slice(0, genes), table.values.T.tocsr() if table.is_sparse else table.values.T
+        return
+    each = blocks.float_type(table.values.dtype).itemsize
+    sizes = (
+        (each + 4) * gene_moments(table).nonzero if table.is_sparse else np.full(genes, n * each)
+    )
+    for span in _panel_spans(sizes, "holding one gene"):
+        yield span, _transposed(table.scan(blocks.columns, span, label="reading genes"))
+
+
+def _transposed(parts: list[Array]) -> Array:
+    panel = blocks.joined(parts).T
+    parts.clear()
+    return panel.tocsr() if sparse.issparse(panel) else panel
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A block in a scratch file. The folder is private, so its pickles are our own."""
+
+    scratch: Scratch
+    name: str
+    offset: int
+
+    @classmethod
+    def written(cls, scratch: Scratch, name: str, block: Array) -> "_Piece":
+        with (scratch / name).open("ab") as file:
+            offset = file.tell()
+            pickle.dump(block, file, protocol=5)
+        return cls(scratch, name, offset)
+
+    def __call__(self) -> Array:
+        with (self.scratch / self.name).open("rb") as file:
+            file.seek(self.offset)
+            return pickle.load(file)
+
+
+def in_scratch(table: Table, panels: Iterable[Array]) -> Table:
+    """A table like `table`, with the values of these sparse `panels` of columns, side by side."""
+    scratch, spans = Scratch(table.nbytes, "reordering the data"), table.row_spans()
+    columns, widths, like = [], list[int](), table.empty_block()
+    for panel in panels:
+        panel, name = blocks.as_block(panel), str(len(widths))
+        columns.append([_Piece.written(scratch, name, panel[rows]) for rows in spans])
+        widths.append(panel.shape[1])
+        like = panel[:0]
+        del panel  # before the next is made
+    return _from_pieces(table, columns, widths, like)
+
+
+def reader_of(table: Table) -> BlockReader:
+    """A reader for many passes. Blocks that cannot be made alone go to scratch files first."""
+    if (reader := BlockReader(table)).is_independent():
+        return reader
+    scratch = Scratch(table.nbytes, "a copy of the data")
+    pieces = table.scan(functools.partial(_spool, scratch), label="reading")
+    return BlockReader(_from_pieces(table, [pieces], table.shape[1:], table.empty_block()))
+
+
+def _spool(scratch: Scratch, block: Array) -> _Piece:
+    return _Piece.written(scratch, uuid.uuid4().hex, block)
+
+
+def _from_pieces(
+    table: Table,
+    columns: Sequence[Sequence[Callable[[], Array]]],
+    widths: Sequence[int],
+    like: Array,
+) -> Table:
+    import dask.array as da
+
+    name = f"scratch-{uuid.uuid4().hex}"
+    graph = {
+        (name, i, j): Task((name, i, j), piece)
+        for j, column in enumerate(columns)
+        for i, piece in enumerate(column)
+    }
+    chunks = tuple(map(tiling.size, table.row_spans())), tuple(widths)
+    return replace(table, values=da.Array(graph, name, chunks, meta=like))

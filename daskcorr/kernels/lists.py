@@ -1,0 +1,173 @@
+"""Merging clusters for as long as short lists of their nearest others prove it right.
+
+A cluster's list is sorted, and holds for each entry a distance or, where not `exact`, a lower
+bound on it. Whatever it does not list is at least `bound` away. Two clusters that are provably
+each other's nearest are merged in the true tree too, whatever happens elsewhere first.
+"""
+
+import numpy as np
+
+from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.kernels.merging import WARD, merged, set_rule
+from daskcorr.types import Array
+
+# values, who, exact, length, bound
+Lists = tuple[Array, Array, Array, Array, Array]
+_MOST_ROUNDS = 2_000
+
+
+@inlined
+def _insert(values: Array, who: Array, exact: Array, i: int, at: int, stop: int) -> None:
+    """Move entry `at` of list i, whose value has risen, to its place."""
+    value, other, known = values[i, at], who[i, at], exact[i, at]
+    while at + 1 < stop and values[i, at + 1] < value:
+        values[i, at], who[i, at], exact[i, at] = (
+            values[i, at + 1],
+            who[i, at + 1],
+            exact[i, at + 1],
+        )
+        at += 1
+    values[i, at], who[i, at], exact[i, at] = value, other, known
+
+
+@kernel
+def _sharpen(lists: Lists, i: int) -> None:
+    """Improve the bounds at the head of list i from what the other side knows."""
+    values, who, exact, length, bound = lists
+    while length[i] and not exact[i, 0]:
+        other, before = who[i, 0], values[i, 0]
+        known, value = False, bound[other]
+        for at in range(length[other]):
+            if who[other, at] == i:
+                known, value = exact[other, at], values[other, at]
+        values[i, 0], exact[i, 0] = value if known else max(value, before), known
+        if values[i, 0] <= before:
+            return
+        _insert(values, who, exact, i, 0, length[i])
+
+
+@inlined
+def _rest(lists: Lists, i: int, but: int) -> float:
+    """A lower bound on the distance from i to all others `but` one."""
+    values, who, _, length, bound = lists
+    at = np.intp(length[i] > 0 and who[i, 0] == but)
+    return min(bound[i], values[i, at]) if at < length[i] else bound[i]
+
+
+@kernel
+def _combine(
+    method: int,
+    lists: Lists,
+    i: int,
+    merge: Array,
+    pairs: Array,
+    rule: Array,
+    sizes: Array,
+    room: Array,
+) -> None:
+    """Rewrite list i after a round: first its own merge, then those of the clusters in it.
+
+    `merge` gives each cluster's merge in this round, or -1, and `sizes` are from before it.
+    """
+    values, who, exact, length, bound = lists
+    k, t, power = values.shape[1], merge[i], 2 if method == WARD else 1
+    parts = (np.intp(pairs[t, 0]), i) if t >= 0 else (i, i)
+    # For each cluster as it will be: its distances by [its part, our part], and which are known.
+    found, known, names = (
+        np.empty((2 * k, 2, 2)),
+        np.zeros((2 * k, 2, 2), np.bool_),
+        np.empty(2 * k, np.int32),
+    )
+    count = 0
+    for side in range(1 + (t >= 0)):
+        for at in range(length[parts[side]]):
+            other = who[parts[side], at]
+            name = np.int32(pairs[merge[other], 1]) if merge[other] >= 0 else other
+            if name == i:
+                continue
+            if room[name] < 0:
+                room[name], names[count] = count, name
+                for ours in range(2):
+                    found[count, 0, ours] = found[count, 1, ours] = bound[parts[ours]] ** power
+                count += 1
+            found[room[name], np.intp(name == other), side] = (
+                np.float64(values[parts[side], at]) ** power
+            )
+            known[room[name], np.intp(name == other), side] = exact[parts[side], at]
+    size, limit = sizes[i], bound[i]
+    if t >= 0:
+        size += sizes[parts[0]]
+        limit = merged(method, bound[parts[0]] ** power, limit**power, 1.0, rule, t) ** (1 / power)
+    result, sure = np.empty(count), np.ones(count, np.bool_)
+    for at in range(count):
+        name, room[names[at]] = names[at], -1
+        theirs = merge[name]
+        for half in range(0 if theirs >= 0 else 1, 2):
+            sure[at] &= known[at, half, 0] and (t < 0 or known[at, half, 1])
+            if t >= 0:
+                other = name if half else np.int32(pairs[theirs, 0])
+                found[at, half, 0] = merged(
+                    method, found[at, half, 0], found[at, half, 1], sizes[other], rule, t
+                )
+        value = found[at, 1, 0]
+        if theirs >= 0:
+            value = merged(method, found[at, 0, 0], value, size, rule, theirs)
+        result[at] = np.sqrt(value) if method == WARD else value
+    order = np.argsort(result, kind="mergesort")
+    length[i], bound[i] = min(count, k), min(limit, result[order[k]]) if count > k else limit
+    for at in range(length[i]):
+        values[i, at], who[i, at], exact[i, at] = (
+            result[order[at]],
+            names[order[at]],
+            sure[order[at]],
+        )
+
+
+@kernel
+def merge_proven(method: int, values: Array, who: Array, sizes: Array) -> tuple[Array, Array]:
+    """Merge in rounds until nothing more is proven.
+
+    `values` and `who` are each cluster's nearest, sorted, and are used up. Returns the pairs, in
+    which the merged cluster takes the second's place, and their heights.
+    """
+    n, k = who.shape
+    length, bound, sizes = (
+        np.full(n, k, np.int32),
+        values[:, k - 1].astype(np.float64),
+        sizes.copy(),
+    )
+    exact = np.ones((n, k), np.bool_)
+    lists = values, who, exact, length, bound
+    pairs, heights, rule = np.empty((n, 2), np.uint32), np.empty(n), np.empty((n, 3))
+    merge, room, alive, done = np.full(n, -1, np.int32), np.full(n, -1, np.int32), np.arange(n), 0
+    for _ in range(_MOST_ROUNDS):
+        first = done
+        for i in alive:
+            _sharpen(lists, i)
+        for i in alive:
+            for at in range(length[i]):
+                j, height = who[i, at], np.float64(values[i, at])
+                if merge[i] >= 0 or height > _rest(lists, i, j):
+                    break
+                if exact[i, at] and merge[j] < 0 and height <= _rest(lists, j, i):
+                    gone, kept = min(i, j), max(i, j)
+                    pairs[done, 0], pairs[done, 1], heights[done] = gone, kept, height
+                    set_rule(method, rule, done, sizes[gone], sizes[kept], height * height)
+                    merge[i] = merge[j] = done
+                    done += 1
+        if done == first:
+            break
+        left = 0
+        for i in alive:
+            if merge[i] >= 0 and pairs[merge[i], 0] == i:
+                continue
+            alive[left], left, touched = i, left + 1, merge[i] >= 0
+            for at in range(length[i]):
+                touched |= merge[who[i, at]] >= 0
+            if touched:
+                _combine(method, lists, i, merge, pairs, rule, sizes, room)
+        alive = alive[:left]
+        for t in range(first, done):
+            sizes[pairs[t, 1]] += sizes[pairs[t, 0]]
+            merge[pairs[t, 0]] = merge[pairs[t, 1]] = -1
+    return pairs[:done], heights[:done]

@@ -1,0 +1,201 @@
+"""Exact searches of a source: the k nearest, all within a radius, and spanning trees.
+
+Each pair is computed once and offered to both of its profiles.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from daskcorr.kernels import graphs
+from daskcorr.kernels import nearest as kernels
+from daskcorr.pairwise import pruning, sweeps
+from daskcorr.pairwise.sources import Selection, Source, positions
+from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime.progress import progress
+from daskcorr.runtime.scheduling import run
+from daskcorr.types import Array
+
+Heaps = tuple[Array, Array]
+_EDGE_BYTES = 48  # an edge is held twice while the edges are put in order
+_OUTSIDERS = 16
+
+
+def _tiles(
+    source: Source, rows: slice, cols: slice, shape: tuple[int, int]
+) -> list[tuple[slice, slice]]:
+    """The places in a block of the tiles that hold pairs above the diagonal."""
+    found = []
+    for across in tiling.spans(tiling.size(cols), shape[1]):
+        stop = min(rows.stop, cols.start + across.stop) if source.is_square else rows.stop
+        found += [(down, across) for down in tiling.spans(stop - rows.start, shape[0])]
+    return found
+
+
+def required_bytes(n: int, k: int, dtype: Array) -> int:
+    """The memory for the k nearest of n profiles. More than the budget is refused."""
+    needed = int(1.5 * n * k * (4 + dtype.itemsize))
+    memory.require(needed, f"keeping {k} neighbours of {n:,} profiles", "ask for fewer")
+    return needed
+
+
+def _empty_heaps(bounds: Array, k: int) -> Heaps:
+    return np.repeat(bounds[:, None], k, axis=1), np.full(
+        (len(bounds), k), kernels.NOBODY, np.int32
+    )
+
+
+def nearest(source: Source, k: int, label: str = "neighbours") -> tuple[Array, Array]:
+    """Each row's k nearest columns and their distances, nearest first, itself left out."""
+    required_bytes(source.n_rows, k, source.dtype)
+    values, who = _empty_heaps(np.full(source.n_rows, np.inf, source.dtype), k)
+    each = k * (4 + source.dtype.itemsize)
+    most = memory.allowance(16_384 * each, 1 / 8) // each
+    balls = pruning.balls_for(source, k) if most >= pruning.BALL else None
+    cover = sweeps.cover(source, unit=pruning.BALL if balls else None, most=most)
+    grid = sorted(cover, key=lambda at: abs(at[1].start - at[0].start))
+
+    def keep(found: list[tuple[slice, Heaps]]) -> None:
+        for span, heaps in found:
+            kernels.merge(values[span], who[span], *heaps)
+        count()
+
+    # A block keeps only what beats the k-th nearest so far. That bound tightens from round to
+    # round, and each round is as large as all before it.
+    done, first = (
+        0,
+        max(sum(rows == cols for rows, cols in grid), place.slots(local=source.is_local)),
+    )
+    with progress(label, len(grid)) as count:
+        while done < len(grid):
+            batch = grid[done : max(2 * done, first)]
+            run(
+                _search_block,
+                batch,
+                source,
+                balls,
+                k,
+                values[:, 0].copy(),
+                consume=keep,
+                local=source.is_local,
+            )
+            done += len(batch)
+    spans = tiling.task_spans(len(who), 5e-8 * who.size, local=True)
+    run(lambda span: kernels.sort(values[span], who[span]), spans, local=True)
+    if balls:
+        who[balls.order], values[balls.order] = who.copy(), values.copy()
+    return who, values
+
+
+def _search_block(
+    source: Source, balls: pruning.Balls | None, k: int, bounds: Array, at: tuple[slice, slice]
+) -> list[tuple[slice, Heaps]]:
+    """With `balls`, the rows and columns of the block, and of `bounds`, are in their order."""
+    (rows, cols), both = at, source.is_square
+    of_rows = _empty_heaps(bounds[rows], k)
+    of_cols = _empty_heaps(bounds[cols], k) if both and rows != cols else of_rows
+    chosen = [balls.order[side] if balls else side for side in at]
+    view, names = source.view(*chosen), [positions(side) for side in chosen]
+    tiles = _tiles(source, rows, cols, (pruning.BALL,) * 2 if balls else source.tile_shape)
+    if balls:
+        tiles.sort(key=lambda tile: abs(tile[0].start - tile[1].start))  # near ones set the bounds
+        gaps = balls.gaps(source, rows, cols), balls.gaps(source, cols, rows)
+    for down, across in tiles:
+        heaps = of_rows[0][down], of_rows[1][down], of_cols[0][across], of_cols[1][across]
+        if (
+            balls
+            and (gaps[0][down, across.start // pruning.BALL] > heaps[0][:, 0]).all()
+            and (gaps[1][across, down.start // pruning.BALL] > heaps[2][:, 0]).all()
+        ):
+            continue
+        corner = rows.start + down.start, cols.start + across.start
+        kernels.scan(
+            view.tile(down, across), *corner, names[0][down], names[1][across], *heaps, both
+        )
+    return [(rows, of_rows)] + [(cols, of_cols)] * (of_cols is not of_rows)
+
+
+def within(source: Source, radius: float) -> tuple[Array, Array, Array]:
+    """The rows, columns and distances of the pairs at most `radius` apart, each once, in order."""
+    found: list[tuple[Array, Array, Array]] = []
+    edges = 0
+
+    def keep(more: list[tuple[Array, Array, Array]]) -> None:
+        nonlocal edges
+        edges += sum(len(piece[0]) for piece in more)
+        _require_edges(edges)
+        found.extend(more)
+
+    grid = sweeps.cover(source)
+    run(
+        _edges_of_block,
+        grid,
+        source,
+        radius,
+        consume=keep,
+        label="neighbours",
+        local=source.is_local,
+    )
+    rows, cols, values = map(np.concatenate, zip(*found, strict=True))
+    found.clear()
+    order = np.lexsort((cols, rows))
+    return rows[order], cols[order], values[order]
+
+
+def _require_edges(edges: int) -> None:
+    memory.require(
+        edges * _EDGE_BYTES, f"a network of over {edges:,} edges", "use a smaller radius"
+    )
+
+
+def _edges_of_block(
+    source: Source, radius: float, at: tuple[slice, slice]
+) -> list[tuple[Array, Array, Array]]:
+    found, edges = [], 0
+    limit = source.dtype.type(min(radius, float(np.finfo(source.dtype).max)))
+    view = source.view(*at)
+    for down, across in _tiles(source, *at, source.tile_shape):
+        tile = view.tile(down, across)
+        hits = np.flatnonzero(tile <= limit)
+        rows, cols = np.divmod(hits, tile.shape[1])
+        rows, cols = rows + (at[0].start + down.start), cols + (at[1].start + across.start)
+        kept = rows < cols if source.is_square else slice(None)
+        found.append(
+            (rows[kept].astype(np.int32), cols[kept].astype(np.int32), tile.ravel()[hits[kept]])
+        )
+        edges += len(found[-1][0])
+        _require_edges(edges // 2)  # this task has only its share of the budget
+    return found
+
+
+class _Apart(Source):
+    """A source in which the members of a group are infinitely far from each other."""
+
+    def __init__(self, whole: Source, groups: Array) -> None:
+        super().__init__(replace(whole.facts, is_metric=False), whole.dtype)
+        self.whole, self.groups = whole, groups.astype(np.int32)
+        self.like(whole)
+
+    def pass_shape(self, unit: int) -> tuple[int, int]:
+        return self.whole.pass_shape(unit)
+
+    def tile(self, rows: Selection, cols: Selection) -> Array:
+        tile = self.whole.tile(rows, cols)
+        kernels.hide_within(tile, self.groups[rows], self.groups[cols])
+        return tile
+
+
+def spanning_edges(source: Source, ends: Array) -> Iterator[tuple[Array, Array]]:
+    """The ends and lengths, sweep by sweep, of the shortest edges that join what `ends` do not."""
+    links = sparse.coo_matrix((np.ones(len(ends), bool), ends.T), (source.n,) * 2)
+    components = connected_components(links, directed=False)[1]
+    groups = np.unique(components, return_index=True)[1][components]
+    each = 24 * source.n
+    k = min(max(memory.allowance(each * _OUTSIDERS) // each, 1), source.n - 1)
+    while (groups != groups[0]).any():
+        apart = _Apart(source, groups) if (groups != np.arange(source.n)).any() else source
+        who, values = nearest(apart, k, "single linkage")
+        yield graphs.join_components(groups, values, who)

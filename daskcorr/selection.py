@@ -1,0 +1,127 @@
+"""`dc.choose_k`."""
+
+import warnings
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from daskcorr.cluster import cuts, linkage, pam, partitions, scatter
+from daskcorr.errors import InputError, listed, one_of, seed, whole_number
+from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.pairwise.reuse import for_reuse
+from daskcorr.pairwise.sources import Source
+from daskcorr.runtime.scheduling import run
+from daskcorr.types import Array, PathLike
+
+CRITERIA = ("calinski_harabasz", "silhouette", "elbow")
+
+
+def choose_k(
+    distances: Distances,
+    ks: Iterable[int] = range(2, 21),
+    *,
+    method: str = "pam",
+    criterion: str = "calinski_harabasz",
+    sample_size: int | None = None,
+    checkpoint: PathLike | None = None,
+    random_state: int | None = 0,
+) -> xr.Dataset:
+    """Cluster for each of `ks`, and choose the one whose score is highest, the ends included.
+
+    All k share one matrix or one tree, and one sweep scores them all. A choice of the largest k
+    tried, and a chosen cluster of one profile, are warned about.
+
+    Args:
+        distances: From `dc.distances`.
+        ks: Numbers of clusters, each at least 2 and less than the number of profiles.
+        method: "pam", a PAM method, or a linkage.
+        criterion: "calinski_harabasz" (sums of squares taken from the distances), "silhouette",
+            or "elbow", the k where the Calinski-Harabasz curve bends down most sharply.
+        sample_size: As for `dc.silhouette`.
+        checkpoint: As for `dc.linkage`.
+        random_state: Seeds PAM and the sample.
+
+    Returns:
+        `k` and its `labels`; over `n_clusters`, the curves `calinski_harabasz`, `silhouette`,
+        `silhouette_error` (0 unless sampled), `smallest` (a cluster's size) and `all_labels`; and
+        PAM's `medoids`, `medoid_names`, `loss` and `swap_optimal` at `k`, or the tree.
+    """
+    require_distances(distances, "choose_k")
+    one_of("method", method, ("pam", *pam.METHODS, *linkage.METHODS))
+    one_of("criterion", criterion, CRITERIA)
+    ks = sorted({whole_number("k", k, least=2) for k in ks})
+    points, random_state = partitions.defined_profiles(distances), seed(random_state)
+    if len(ks) < (3 if criterion == "elbow" else 1):
+        raise InputError("give the numbers of clusters to try; an elbow needs three")
+    if ks[-1] >= len(points):
+        raise InputError(f"k must be below the {len(points):,} profiles to be scored, not {ks[-1]}")
+    if method in linkage.METHODS:
+        linkage.check_method(distances, method)
+    source, axis, n = for_reuse(distances.source), distances.axis, len(points)
+    if method in linkage.METHODS:
+        tree = linkage.linkage(distances.with_source(source), method=method, checkpoint=checkpoint)
+        labels = [cuts.labels_at(tree["linkage"].to_numpy(), k) for k in ks]
+    else:
+        solve = partial(_pam, points, "auto" if method == "pam" else method, random_state)
+        # A small problem cannot use several threads, but several of them can.
+        fits = (
+            run(solve, ks, source, local=True)
+            if n <= pam.CLASSIC_UP_TO
+            else [solve(source, k) for k in ks]
+        )
+        labels = [fit.labels for fit in fits]
+    found = scatter.scores(source, points, labels, sample_size, random_state, squares=True)
+    within, overall, counts = found.within.sum(axis=1), found.overall.sum(axis=1), np.array(ks)
+    ratio = np.divide(overall - within, within, out=np.full(len(ks), np.inf), where=within > 0)
+    curves = {
+        "calinski_harabasz": ratio * (n - counts) / (counts - 1),
+        "silhouette": found.widths.mean(axis=1),
+        "silhouette_error": scatter.standard_error(found.widths, n),
+        "smallest": np.array([np.bincount(each).min() for each in labels]),
+    }
+    best = (
+        _elbow(counts, curves["calinski_harabasz"])
+        if criterion == "elbow"
+        else int(curves[criterion].argmax())
+    )
+    _warn(ks, best, labels[best], distances.names[points])
+    chosen = (
+        tree.drop_encoding()
+        if method in linkage.METHODS
+        else pam.as_result(distances, points, fits[best], random_state)
+    )
+    everyone = np.stack(
+        [partitions.spread(each, points, len(distances)).astype(np.int32) for each in labels]
+    )
+    variables = {
+        **{name: ("n_clusters", curve) for name, curve in curves.items()},
+        "k": ks[best],
+        "labels": (axis, everyone[best].astype(np.int64)),
+        "all_labels": (("n_clusters", axis), everyone),
+    }
+    record = {"k": ks[best], "criterion": criterion, "random_state": random_state}
+    return chosen.assign(variables).assign_coords(n_clusters=ks).assign_attrs(record)
+
+
+def _pam(points: Array, method: str, random_state: int, source: Source, k: int) -> pam.Partition:
+    return pam.solve(source, points, k, method, np.random.default_rng(random_state))
+
+
+def _elbow(ks: Array, curve: Array) -> int:
+    slopes = np.diff(np.minimum(curve, 1e300)) / np.diff(ks)
+    return 1 + int((slopes[:-1] - slopes[1:]).argmax())
+
+
+def _warn(ks: list[int], best: int, labels: Array, names: Array) -> None:
+    if len(ks) > 1 and best == len(ks) - 1:
+        warnings.warn(
+            f"the best k, {ks[best]}, is the largest tried; try larger ones", stacklevel=3
+        )
+    if (alone := np.bincount(labels)[labels] == 1).any():
+        warnings.warn(
+            f"at k = {ks[best]}, each of {listed(names[alone])} is a singleton: "
+            "a cluster of its own, and perhaps an outlier",
+            stacklevel=3,
+        )
