@@ -1,12 +1,12 @@
-"""Run the named benchmarks, or all, and print one table row for each case."""
+"""Run the named benchmarks, or all but the longest, and print one table row for each case."""
 
 import sys
 
 import dask
 
-from benchmarks import atlas, clustering, matrices, metrics, small
+from benchmarks import atlas, clustering, matrices, metrics, millions, small
 
-MODULES = matrices, atlas, metrics, clustering, small
+MODULES = matrices, atlas, metrics, clustering, millions, small
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 
 if __name__ == "__main__":
@@ -14,6 +14,6 @@ if __name__ == "__main__":
         sys.exit(f"no benchmark {min(unknown)}; there are {', '.join(BENCHMARKS)}")
     print("| | Work | daskcorr | Peer | Ratio | Notes |\n|---|---|---|---|---|---|")
     with dask.config.set({"daskcorr.progress": False}):
-        for name in sys.argv[1:] or BENCHMARKS:
+        for name in sys.argv[1:] or [name for name in BENCHMARKS if name != "million-tree"]:
             for row in BENCHMARKS[name]():
                 print(f"| {name} | {row}", flush=True)

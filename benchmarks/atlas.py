@@ -57,11 +57,12 @@ def by_blocks(path, use_blas):
     """SciPy's sparse product on two threads, or BLAS's symmetric one on dense blocks."""
     stored = ad.io.sparse_dataset(zarr.open_group(path, mode="r")["X"])
     cells, genes = stored.shape
+    step = BLOCK if use_blas else cells // 4
 
     def part(starts):
         products, sums = np.zeros((genes, genes), np.float32, order="F"), np.zeros(genes)
         for start in starts:
-            block = stored[start : start + BLOCK * (1 if use_blas else 5)]
+            block = stored[start : start + step]
             sums += block.T @ np.ones(block.shape[0])
             if use_blas:
                 ssyrk(1, block.toarray().T, 1, products, overwrite_c=True)
@@ -73,7 +74,7 @@ def by_blocks(path, use_blas):
         products, sums = part(range(0, cells, BLOCK))
         products += np.triu(products, 1).T
     else:
-        starts = range(0, cells, 5 * BLOCK)
+        starts = range(0, cells, step)
         with ThreadPoolExecutor(2) as pool:
             products, sums = map(
                 sum, zip(*pool.map(part, [starts[::2], starts[1::2]]), strict=True)
@@ -96,9 +97,12 @@ def genes_over_cells():
         path = sparse_store(200_000, 5_000, density)
         ours = lambda path=path: dc.distances(path, axis="var").to_numpy()  # noqa: E731
         peers = [lambda path=path, blas=blas: by_blocks(path, blas) for blas in (False, True)]
-        check(ours(), peers[0]())
-        better = int(np.argmin(race(*peers, repeats=1, warm_up=False)))
-        time, theirs = race(ours, peers[better], repeats=3, warm_up=False)
+        short, results = sparse_store(20_000, 5_000, density), []
+        trials = [lambda blas=blas, short=short: by_blocks(short, blas) for blas in (False, True)]
+        better, found = int(np.argmin(race(*trials, repeats=1, warm_up=False))), ours()
+        keep = lambda peer=peers[better], results=results: results.append(peer())  # noqa: E731
+        time, theirs = race(ours, keep, repeats=3, warm_up=False)
+        check(found, results[0])
         peer = ["SciPy's sparse product", "densify and BLAS"][better]
         yield Row(f"5,000 genes over 200,000 cells, {density:.0%} dense", time, peer, theirs)
 

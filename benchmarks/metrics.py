@@ -33,18 +33,18 @@ def jensenshannon():
 
     values = np.exp(profiles(2_000, 1_000))
     shares, results = values / values.sum(axis=1, keepdims=True), []
+    halves = shares.astype(np.float16)  # its fastest type on AVX2, and less precise than ours
     time, simd = race(
         lambda: ours(values, "jensenshannon"),
-        lambda: numkong.cdist(
-            shares, shares, metric="jensenshannon", threads=2, out_dtype="float32"
-        ),
+        lambda: numkong.cdist(halves, halves, metric="jensenshannon", threads=2),
+        repeats=3,
     )
     (plain,) = race(
         lambda: results.append(pdist(shares, "jensenshannon")), repeats=3, warm_up=False
     )
     check(ours(values, "jensenshannon"), squareform(results[0]) / np.sqrt(np.log(2)))
     yield Row("Jensen-Shannon, 2,000 x 1,000", time, "SciPy `pdist`", plain)
-    yield Row("Jensen-Shannon, 2,000 x 1,000", time, "NumKong", simd)
+    yield Row("Jensen-Shannon, 2,000 x 1,000", time, "NumKong, float16", simd)
 
 
 def wasserstein_and_tropical():

@@ -1,11 +1,13 @@
 """Building an exact tree within the memory budget.
 
 While the clusters' own matrix does not fit, a sweep finds each cluster's nearest few, and the
-merges that those lists prove are made. Then one last sweep fills the matrix, and the chain
+merges that those lists prove are made, with single distances computed where a proof needs them.
+Then one last sweep fills the matrix, and the chain
 finishes. Where the lists prove little, as along a chain of ever wider gaps or around one growing
 cluster, the chain runs on rows that are computed as it needs them.
 """
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +21,12 @@ from daskcorr.runtime import memory
 from daskcorr.runtime.progress import progress
 from daskcorr.types import Array
 
-_LISTED = 64
-_ENTRY_BYTES = 24  # in the lists, and in the search that fills them
+_LISTED = 64, 512
+_PAIRS_AN_ENTRY = 4_000
+_ENTRY_BYTES = 40  # in the lists, and in the search that fills them
 _PROFILE_BYTES = 200
 _WORTH_A_SWEEP = 0.15
+_WORTH_A_STEP = 0.004
 _FETCHED = 48
 _WAY_OUT = "cluster fewer profiles, or use PAM"
 
@@ -34,7 +38,7 @@ def matrix_fits(clusters: int, n: int, itemsize: int) -> bool:
 
 def least_memory(n: int) -> int:
     """What a tree of n profiles needs with no matrix. Less than that is refused."""
-    needed = n * 2 * (_PROFILE_BYTES + 4 * _ENTRY_BYTES)
+    needed = n * 2 * (_PROFILE_BYTES + 2 * _ENTRY_BYTES)
     memory.require(needed, f"a tree of {n:,} profiles", _WAY_OUT)
     return needed
 
@@ -81,10 +85,25 @@ def _chain_in_memory(source: Source, merges: Merges) -> None:
 def _merge_proven(source: Source, merges: Merges) -> None:
     between, names, sizes = merges.clusters(source)
     room = (memory.budget(local=True) - _PROFILE_BYTES * merges.n) // (_ENTRY_BYTES * between.n)
-    k = min(_LISTED, room, between.n - 1)
-    who, values = nearest.nearest(between, k, f"linkage, {between.n:,} clusters")
-    pairs, heights = lists.merge_proven(merges.method, values, who, sizes)
-    merges.add(names[pairs], heights)
+    # Longer lists prove more. They may take a fixed part of the sweep's time, which goes with n^2.
+    worth = np.clip(merges.n**2 // (_PAIRS_AN_ENTRY * between.n), *_LISTED)
+    k = int(min(worth, room, between.n - 1))
+    found = lists.lists_of(*nearest.nearest(between, k, f"linkage, {between.n:,} clusters")[::-1])
+    del between
+    for step in itertools.count():
+        pairs, heights = lists.merge_proven(merges.method, found, sizes)
+        merges.add(names[pairs], heights, costly=not step)
+        fits = matrix_fits(merges.left, merges.n, source.dtype.itemsize)
+        if fits or (step and len(pairs) <= _WORTH_A_STEP * merges.left):
+            break
+        if source.scatters_well:  # the few distances in doubt are far cheaper than a sweep
+            alive, places = np.flatnonzero(sizes), (np.cumsum(sizes > 0) - 1).astype(np.int32)
+            owners, entries = lists.doubts(found, alive)
+            exact = merges.grouped(source).entries(
+                places[owners], places[found[1][owners, entries]]
+            )
+            lists.settle(found, owners, entries, exact)
+    merges.add(pairs[:0], heights[:0])
 
 
 def _chain_on_demand(source: Source, merges: Merges) -> None:
@@ -107,7 +126,7 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
                 return
             batch, alive = _make_room(chain, wanted), np.flatnonzero(chain.sizes)
             rows = np.full((len(batch), m), np.inf, dtype)
-            between = merges.clusters(source)[0]
+            between = merges.grouped(source)
             places = np.searchsorted(alive, batch)
             rows[:, alive] = filling.rectangle(between, places, slice(0, len(alive)), local=True)
             for x, row in zip(batch, rows, strict=True):

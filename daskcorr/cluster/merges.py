@@ -56,20 +56,25 @@ class Merges:
             stores.write_dataset(dataset, _KIND, path=self.checkpoint, overwrite=True)
             self._saved = time.monotonic()
 
-    def clusters(self, source: Source) -> tuple[Source, Array, Array]:
-        """The distances between the clusters, the profile that stands for each, and their sizes."""
-        if not len(self.pairs):
-            return source, np.arange(self.n), np.ones(self.n)
+    def grouped(self, source: Source) -> Grouped:
+        """The distances between the clusters, in the order of the profiles that stand for them."""
         cluster, weights, scatter = trees.membership(self.pairs, self.heights, self.n)
         is_name = cluster == np.arange(self.n)
-        between = Grouped(
+        return Grouped(
             source,
             (np.cumsum(is_name) - 1)[cluster],
             greatest=self.method == merging.COMPLETE,
             weights=weights if self.method == merging.WEIGHTED else None,
             scatter=scatter[is_name] if self.method == merging.WARD else None,
         )
-        return between, np.flatnonzero(is_name), between.sizes.astype(np.float64)
+
+    def clusters(self, source: Source) -> tuple[Source, Array, Array]:
+        """A source to sweep the clusters by, the profile that stands for each, and their sizes."""
+        if not len(self.pairs):
+            return source, np.arange(self.n), np.ones(self.n)
+        between = self.grouped(source)
+        between.arrange()
+        return between, np.delete(np.arange(self.n), self.pairs[:, 0]), between.sizes.astype(float)
 
     def linkage(self) -> Array:
         """The finished tree in SciPy's format."""

@@ -13,7 +13,8 @@ from daskcorr.types import Array
 
 # values, who, exact, length, bound
 Lists = tuple[Array, Array, Array, Array, Array]
-_MOST_ROUNDS = 2_000
+# A round walks every list, so it is repeated only after one that merged this share of them.
+_WORTH_A_ROUND = 0.05
 
 
 @inlined
@@ -123,24 +124,59 @@ def _combine(
         )
 
 
-@kernel
-def merge_proven(method: int, values: Array, who: Array, sizes: Array) -> tuple[Array, Array]:
-    """Merge in rounds until nothing more is proven.
-
-    `values` and `who` are each cluster's nearest, sorted, and are used up. Returns the pairs, in
-    which the merged cluster takes the second's place, and their heights.
-    """
+def lists_of(values: Array, who: Array) -> Lists:
+    """Lists from each cluster's nearest, sorted, with room for two of them joined."""
     n, k = who.shape
-    length, bound, sizes = (
+    values, who = (np.concatenate([part, part], axis=1) for part in (values, who))
+    return (
+        values,
+        who,
+        np.ones(who.shape, bool),
         np.full(n, k, np.int32),
-        values[:, k - 1].astype(np.float64),
-        sizes.copy(),
+        values[:, -1].astype(float),
     )
-    exact = np.ones((n, k), np.bool_)
-    lists = values, who, exact, length, bound
+
+
+@kernel
+def doubts(lists: Lists, alive: Array) -> tuple[Array, Array]:
+    """The entries, as (list, place), whose bounds keep a cluster from knowing its nearest."""
+    values, _, exact, length, bound = lists
+    counts = np.zeros(len(alive), np.intp)
+    for row, i in enumerate(alive):
+        at = 0
+        while at < length[i] and not exact[i, at] and values[i, at] < bound[i]:
+            at += 1
+        counts[row] = at
+    places, done = np.empty(counts.sum(), np.int32), 0
+    for count in counts:
+        for at in range(count):
+            places[done + at] = at
+        done += count
+    return np.repeat(alive.astype(np.int32), counts), places
+
+
+@kernel
+def settle(lists: Lists, owners: Array, places: Array, found: Array) -> None:
+    """Replace the bounds that `doubts` named by the distances `found`."""
+    values, who, exact, length, _ = lists
+    for t in range(len(owners) - 1, -1, -1):
+        i, at = owners[t], places[t]
+        values[i, at], exact[i, at] = max(found[t], values[i, at]), True
+        _insert(values, who, exact, i, at, length[i])
+
+
+@kernel
+def merge_proven(method: int, lists: Lists, sizes: Array) -> tuple[Array, Array]:
+    """Merge in rounds until little more is proven. A cluster that is gone gets size 0.
+
+    Returns the pairs, in which the merged cluster takes the second's place, and their heights.
+    """
+    values, who, exact, length, _ = lists
+    n, done = len(sizes), 0
+    alive: Array = np.flatnonzero(sizes)
     pairs, heights, rule = np.empty((n, 2), np.uint32), np.empty(n), np.empty((n, 3))
-    merge, room, alive, done = np.full(n, -1, np.int32), np.full(n, -1, np.int32), np.arange(n), 0
-    for _ in range(_MOST_ROUNDS):
+    merge, room = np.full(n, -1, np.int32), np.full(n, -1, np.int32)
+    while True:
         first = done
         for i in alive:
             _sharpen(lists, i)
@@ -169,5 +205,8 @@ def merge_proven(method: int, values: Array, who: Array, sizes: Array) -> tuple[
         alive = alive[:left]
         for t in range(first, done):
             sizes[pairs[t, 1]] += sizes[pairs[t, 0]]
+            sizes[pairs[t, 0]] = 0
             merge[pairs[t, 0]] = merge[pairs[t, 1]] = -1
+        if done - first < _WORTH_A_ROUND * left:
+            break
     return pairs[:done], heights[:done]

@@ -23,6 +23,7 @@ class Computed(Source):
     ) -> None:
         super().__init__(facts, dtype)
         self.metric, self.profiles, self.pair_seconds = metric, profiles, route.pair_seconds
+        self.scatters_well = isinstance(profiles, np.ndarray)
         each = COPIES_IN_A_TILE * route.row_bytes * (3 if metric.allows_missing else 1)
         wanted = min(route.n * each, max(1024 * each, _LARGEST_GATHER))
         # The most profiles that a task holds at once, on each side of a tile.
@@ -31,12 +32,18 @@ class Computed(Source):
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
         if max(count(rows), count(cols)) <= self.most:
-            return self.between(self.profiles[rows], self.profiles[cols], rows, cols)
+            return self.between(self.rows(rows), self.rows(cols), rows, cols)
         tile = np.empty((count(rows), count(cols)), self.dtype)
         for down in tiling.spans(count(rows), self.most):
             for across in tiling.spans(count(cols), self.most):
                 tile[down, across] = self.tile(part(rows, down), part(cols, across))
         return tile
+
+    def rows(self, chosen: Selection) -> Array:
+        """Some prepared profiles."""
+        if self.scatters_well and not isinstance(chosen, slice):
+            return self.profiles.take(chosen, axis=0)  # faster than indexing, and frees the GIL
+        return self.profiles[chosen]
 
     def between(self, a: Array, b: Array, rows: Selection, cols: Selection) -> Array:
         """The tile of the profiles `a` and `b`, which are those at `rows` and `cols`."""
@@ -52,7 +59,7 @@ class Computed(Source):
             return self.take(chosen)
         sample = copy.copy(self)
         Source.__init__(sample, self.take(chosen).facts, self.dtype)
-        sample.profiles = self.profiles[chosen]
+        sample.profiles, sample.scatters_well = self.profiles[chosen], True
         return sample
 
 
@@ -64,7 +71,7 @@ class _Gathered(View):
     def __init__(self, source: Computed, rows: Selection, cols: Selection) -> None:
         super().__init__(source, rows, cols)
         self.held = [
-            source.profiles[side] if count(side) <= source.most else None for side in (rows, cols)
+            source.rows(side) if count(side) <= source.most else None for side in (rows, cols)
         ]
 
     def tile(self, down: Selection, across: Selection) -> Array:
@@ -72,7 +79,7 @@ class _Gathered(View):
             return super().tile(down, across)
         at = part(self.rows, down), part(self.cols, across)
         a, b = (
-            self.source.profiles[chosen] if held is None else held[within]
+            self.source.rows(chosen) if held is None else held[within]
             for held, chosen, within in zip(self.held, at, (down, across), strict=True)
         )
         return self.source.between(a, b, *at)

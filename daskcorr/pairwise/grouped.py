@@ -6,9 +6,13 @@ import numpy as np
 
 from daskcorr.kernels import groups as kernels
 from daskcorr.kernels import squares
-from daskcorr.pairwise.sources import Selection, Source, positions, zero_diagonal
+from daskcorr.pairwise.sources import Selection, Source, View, part, positions, zero_diagonal
 from daskcorr.runtime import memory, tiling
+from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
+
+_ENTRIES = 2**16
+_LANES = 32
 
 
 class Grouped(Source):
@@ -27,7 +31,7 @@ class Grouped(Source):
         weights: Array = None,
         scatter: Array = None,
     ) -> None:
-        self.members = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
+        self.members: Selection = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
         self.sizes = np.bincount(groups[self.members])
         self.starts = np.cumsum(self.sizes) - self.sizes
         is_metric = whole.facts.is_metric and scatter is None
@@ -53,15 +57,22 @@ class Grouped(Source):
         self.height, self.width = whole.pass_shape(1)[::-1] if whole.by_passes else whole.tile_shape
 
     def pass_shape(self, unit: int) -> tuple[int, int]:
-        each = 24 * len(self.members)
+        each = 24 * len(self.weights)
         return self.n, max(memory.allowance(256 * each, 0.25) // each, 1)
 
-    def _members(self, chosen: Selection) -> tuple[Array, Array, Array]:
+    def arrange(self) -> None:
+        """Put each group's profiles side by side, which pays before a whole sweep."""
+        if self.is_computed:
+            self.whole, self.members = self.whole.compact(self.members), slice(0, len(self.members))
+
+    def _members(self, chosen: Selection) -> tuple[Selection, Array, Array]:
         """The profiles of the `chosen` groups, the place of each one's group, and their weights."""
-        sizes = self.sizes[chosen]
+        sizes, starts = self.sizes[chosen], self.starts[chosen]
         places = np.repeat(np.arange(len(sizes)), sizes)
-        at = np.arange(len(places)) + (self.starts[chosen] - np.cumsum(sizes) + sizes)[places]
-        return self.members[at], places, self.weights[at]
+        at: Selection = slice(starts[0], starts[0] + len(places))
+        if not isinstance(chosen, slice):
+            at = np.arange(len(places)) + (starts - np.cumsum(sizes) + sizes)[places]
+        return part(self.members, at), places, self.weights[at]
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
         down, across = positions(rows), positions(cols)
@@ -71,39 +82,66 @@ class Grouped(Source):
             self._members(rows),
             self._members(cols),
         )
-        view = self.whole.view(p, q) if self.is_computed else None
-        out, again = (
-            np.zeros((len(across), len(down))),
-            kernels.GREATEST if self.how == kernels.GREATEST else kernels.SUM,
-        )
-        for some in tiling.spans(len(q), self.width):
+        view = self.whole.view(p, q) if self.is_computed else View(self.whole, p, q)
+        out = np.zeros((len(across), len(down)))
+        again = kernels.GREATEST if self.how == kernels.GREATEST else kernels.SUM
+        for some in tiling.spans(len(col_of), self.width):
             partial = np.zeros((len(down), tiling.size(some)))
-            ends = across[col_of[[some.start, some.stop - 1]]]
-            for band in tiling.spans(len(p), self.height):
-                if (
-                    ends[0] == ends[1] == down[row_of[band.start]] == down[row_of[band.stop - 1]]
-                    and isinstance(rows, slice)
-                    and isinstance(cols, slice)
-                ):
-                    continue  # all within one group, whose distance from itself is 0
-                values = view.tile(band, some) if view else self.whole.tile(p[band], q[some])
-                kernels.reduce_rows(
-                    self.how,
-                    partial,
-                    values,
-                    np.arange(len(values)),
-                    0,
-                    row_of[band],
-                    row_weights[band],
-                )
-            lines = np.arange(tiling.size(some))
-            kernels.reduce_rows(
-                again, out, squares.transposed(partial), lines, 0, col_of[some], col_weights[some]
-            )
-        if self.spread is not None:
-            out -= np.add.outer(self.spread[across], self.spread[down])
-            out *= 2 / np.add.outer(1 / self.sizes[across], 1 / self.sizes[down])
-            np.sqrt(np.maximum(out, 0, out=out), out=out)
-        tile = squares.transposed(out.astype(self.dtype, copy=False))
+            only = across[col_of[some.start]] if col_of[some.start] == col_of[some.stop - 1] else -1
+            for band in tiling.spans(len(row_of), self.height):
+                first, last = row_of[band.start], row_of[band.stop - 1]
+                if first != last or down[first] != only:  # a group's distance from itself is 0
+                    values = view.tile(band, some)
+                    lines = np.arange(len(values))
+                    kernels.reduce_rows(
+                        self.how, partial, values, lines, 0, row_of[band], row_weights[band]
+                    )
+            lines, partial = np.arange(tiling.size(some)), squares.transposed(partial)
+            kernels.reduce_rows(again, out, partial, lines, 0, col_of[some], col_weights[some])
+        tile = squares.transposed(self._closed(out, across[:, None], down))
         zero_diagonal(tile, rows, cols)
         return tile
+
+    def _closed(self, means: Array, first: Array, second: Array) -> Array:
+        if self.spread is not None:
+            means -= self.spread[first] + self.spread[second]
+            means *= 2 / (1 / self.sizes[first] + 1 / self.sizes[second])
+            np.sqrt(np.maximum(means, 0, out=means), out=means)
+        return means.astype(self.dtype, copy=False)
+
+    def entries(self, rows: Array, cols: Array) -> Array:
+        """The distances of the pairs (rows[t], cols[t]) of different groups. `rows` is sorted."""
+        seconds = 5e-8 * len(rows) * len(self.weights) / self.n
+        spans = [
+            s
+            for task in tiling.task_spans(len(rows), seconds, local=True)
+            for s in tiling.spans(task.stop, _ENTRIES, task.start)
+        ]
+        found = run(lambda span: self._entries(rows[span], cols[span]), spans, local=True)
+        return np.concatenate([np.empty(0, self.dtype), *found])
+
+    def _entries(self, rows: Array, cols: Array) -> Array:
+        """A few row groups share each tile, which has a line for every member of their partners."""
+        is_first = np.r_[True, rows[1:] != rows[:-1]]
+        (p, _, row_weights), (q, entry_of, col_weights) = (
+            self._members(rows[is_first]),
+            self._members(cols),
+        )
+        edges = np.r_[0, np.cumsum(self.sizes[rows[is_first]])]
+        owner, means = (np.cumsum(is_first) - 1)[entry_of], np.zeros(len(rows))
+        for lanes in tiling.spans(len(p), _LANES):
+            groups = np.searchsorted(edges, [lanes.start, lanes.stop - 1], "right") - [1, 0]
+            start, stop = np.searchsorted(owner, groups)
+            for lines in tiling.spans(stop, 4096, start):
+                values = self.whole.tile(q[lines], p[lanes])
+                own = edges, owner[lines], lanes.start
+                kernels.reduce_entries(
+                    self.how,
+                    means,
+                    values,
+                    *own,
+                    row_weights[lanes],
+                    entry_of[lines],
+                    col_weights[lines],
+                )
+        return self._closed(means, rows, cols)

@@ -67,6 +67,8 @@ class Source(abc.ABC):
     is_local = False
     # Whether a tile costs in proportion to its entries, however small or scattered it is.
     is_computed = False
+    # Whether scattered profiles are at hand in memory, so that tiny tiles are cheap.
+    scatters_well = False
     # Whether any tile has a high fixed cost, so that tiles should be of `pass_shape`.
     by_passes = False
     # The shape of the tiles that it is best asked for, and the rough time for one entry.
@@ -80,6 +82,7 @@ class Source(abc.ABC):
     def like(self, other: "Source") -> None:
         """Take on the costs of the source that this one wraps."""
         self.is_local, self.is_computed = other.is_local, other.is_computed
+        self.scatters_well = other.scatters_well
         self.by_passes, self.pair_seconds = other.by_passes, other.pair_seconds + 2e-10
         self.tile_shape = other.tile_shape[0], min(other.tile_shape[1], 1024)
 
@@ -152,7 +155,7 @@ def _cut_out(matrix: Array, rows: Selection, cols: Selection) -> Array:
 class InMemory(Source):
     """A whole matrix in this process."""
 
-    is_local = True
+    is_local = scatters_well = True
     tile_shape = (1024, 12288)
     pair_seconds = 4e-10
 
