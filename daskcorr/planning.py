@@ -24,6 +24,7 @@ from daskcorr.runtime.memory import readable
 _ROUTES = {
     routes.IN_MEMORY: "Profiles are prepared in memory, and tiles computed from them.",
     routes.ON_DISK: "Profiles are prepared into scratch files, and tiles computed from them.",
+    routes.SUMMARISED: "One pass over the cells gives all that is needed of each gene.",
     routes.STREAMED: "Cells are streamed in blocks, once for each panel of genes, and never held.",
 }
 _WORKSPACE = 30e6  # a task's tiles and blocks
@@ -108,15 +109,16 @@ class Plan:
         if width := steps.get("n_pcs") and min(table.shape[1], steps.get("n_top_genes", math.inf)):
             plan.seconds += table.shape[0] * width * min(width, table.shape[0]) * 3e-11
         plan.steps.append(_ROUTES[route.kind])
-        plan.memory += table.nbytes * memory.fits(8 * table.nbytes, local=True)
+        is_loaded = route.kind != routes.STREAMED and memory.fits(8 * table.nbytes, local=True)
+        plan.memory += table.nbytes * is_loaded
         plan.by_passes = route.kind == routes.STREAMED or chosen.over_graph
         if route.kind == routes.STREAMED:
             panels = min(0.4 * memory.budget(), 12 * min(n / 2, 8192) ** 2 * place.threads())
-            plan.memory += panels if not route.scratch_bytes else memory.budget()
+            plan.memory += max(panels, 4 * route.scratch_bytes)
             plan.pair_seconds += reading / (panels / place.threads() / 12)
         else:
             plan.memory += (
-                route.n * route.row_bytes if route.kind == routes.IN_MEMORY else memory.budget() / 2
+                route.n * route.row_bytes if route.kind != routes.ON_DISK else memory.budget() / 2
             )
         if chosen.over_graph:
             plan._sweeps(1)

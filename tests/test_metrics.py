@@ -264,6 +264,18 @@ def test_a_registered_metric_works_everywhere(scheduler, rng, monkeypatch):
         dc.register_metric(dc.Metric("chebyshev", core))
 
 
+def test_a_faulty_or_changed_metric_is_noticed(rng, tmp_path):
+    values = rng.random((9, 4))
+    with pytest.raises(ValueError, match="NaN, negative"):
+        dc.linkage(dc.distances(values, metric=dc.Metric("mine", lambda a, b: -a @ b.T)))
+    dc.save(dc.distances(values, metric=dc.Metric("mine", cdist)), tmp_path / "d.zarr")
+    with pytest.raises(ValueError, match="other data or options"):
+        dc.save(
+            dc.distances(values, metric=dc.Metric("mine", cdist, finish=np.sqrt)),
+            tmp_path / "d.zarr",
+        )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

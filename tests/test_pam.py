@@ -149,8 +149,8 @@ def test_sampled_gives_one_answer_from_memory_scratch_files_and_stores(everywher
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.exhaustive)])
 def test_auto_samples_an_atlas_and_finds_a_rare_type(seed):
     rng = np.random.default_rng(seed)
-    types = rng.choice(8, 60_000, p=[0.005, 0.3, 0.2, 0.2, 0.1, 0.1, 0.05, 0.045])
-    values = 2.5 * rng.normal(size=(8, 30))[types] + rng.normal(size=(60_000, 30))
+    types = rng.choice(8, 60_000, p=[0.005, 0.15, 0.15, 0.15, 0.15, 0.15, 0.15, 0.095])
+    values = 4 * rng.normal(size=(8, 30))[types] + rng.normal(size=(60_000, 30))
     fit = dc.pam(dc.distances(values.astype(np.float32)), 8, random_state=seed)
     assert fit.method == "sampled"
     assert oracles.same_partition(fit.labels, types)

@@ -7,7 +7,7 @@ import numpy as np
 from daskcorr.cluster import cuts, linkage, pam
 from daskcorr.cluster.partitions import UNASSIGNED
 from daskcorr.pairwise.reuse import for_reuse
-from daskcorr.pairwise.sources import Source
+from daskcorr.pairwise.sources import InMemory, Source
 from daskcorr.runtime import place, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
@@ -54,6 +54,7 @@ def replicate_labels(source: Source, clustering: Clustering, draws: Draws) -> Ar
     seconds = draws.count * (1e-3 + source.n**2 * min(source.pair_seconds, 2e-9))
     batches = tiling.task_spans(draws.count, seconds)
     if place.client():  # one batch a slot, so that each makes the matrix once, beside its work
+        source = (isinstance(source, InMemory) and source.cheaper) or source
         batches = tiling.spans(draws.count, -(-draws.count // min(len(batches), place.slots())))
     return np.concatenate(
         run(_cluster_batch, batches, source, clustering, draws, label="bootstrap")

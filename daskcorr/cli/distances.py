@@ -25,8 +25,8 @@ def distances(
     from daskcorr.cli import jobs
     from daskcorr.persistence import save
 
-    table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
     with jobs.running(runtime):
+        table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
         jobs.planned(table, against, preprocessing, metric).storing(output["target"])
         matrix = jobs.compared(table, preprocessing, metric, against)
         save(matrix, output["target"], overwrite=output["overwrite"])

@@ -37,8 +37,8 @@ def modules(
     from daskcorr.persistence import save
     from daskcorr.report import modules as report
 
-    table = jobs.read(data, output)
     with jobs.running(runtime):
+        table = jobs.read(data, output)
         jobs.planned(table, None, preprocessing, {**metric, "axis": "var"}).clustering(
             [1], "average", 0
         )

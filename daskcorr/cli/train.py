@@ -68,8 +68,8 @@ def train(
     from daskcorr.nn import cross_validate
     from daskcorr.report.training import summarise
 
-    table, labels = split_labels(jobs.read(data, output), label)
     with jobs.running(runtime):
+        table, labels = split_labels(jobs.read(data, output), label)
         table = staged(table)
         job = jobs.identity(table, "var"), labels, study, preprocessing, random_state
         out = jobs.folder(output, FILES, *job)

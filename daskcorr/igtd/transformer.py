@@ -1,7 +1,6 @@
 """`dc.IGTD`."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -83,12 +82,13 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         painter = self.unarranged(table)
         scaled = table.mapped(painter.scaled, np.empty((0, p)))
         features = table.var.set_axis(table.var_names).iloc[painter.columns]
-        with warnings.catch_warnings():  # a constant feature has rho = 0, and still gets a pixel
-            warnings.filterwarnings("ignore", ".* is undefined for the constant")
-            between = distances(
-                Table(scaled, table.read_obs, features), axis="var", metric=self.metric
-            )
-            feature_ranks = ranks.feature_ranks(between.to_numpy())
+        # A constant feature has rho = 0 and still gets a pixel, so there is nothing to warn of.
+        metric = get_metric(self.metric)
+        metric = replace(
+            metric, undefined=None, stream=metric.stream and replace(metric.stream, undefined=None)
+        )
+        between = distances(Table(scaled, table.read_obs, features), axis="var", metric=metric)
+        feature_ranks = ranks.feature_ranks(between.to_numpy())
         offsets = ranks.pixel_ranks(p, shape[1], self.pixel_distance)
         rng = np.random.default_rng(seed(self.random_state))
         found = search.published(feature_ranks, offsets, self.error, self.max_steps, rng)

@@ -15,16 +15,27 @@ from scipy import sparse
 
 from daskcorr.errors import InputError
 from daskcorr.io import blocks
-from daskcorr.runtime import tiling
+from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
+_READ_BYTES = 2**25
 _SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} cannot be read ({error}); is it whole, and AnnData?") from error
 
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """The root of an h5ad file or zarr store. A failure inside names the file."""
-    try:
+    with _naming(path):
         if path.is_dir():
             import zarr
 
@@ -34,10 +45,6 @@ def opened(path: Path) -> Iterator[Any]:
 
             with h5py.File(path, "r") as file:
                 yield file
-    except InputError:
-        raise
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise InputError(f"{path} cannot be read ({error}); is it whole, and AnnData?") from error
 
 
 def is_current(root: Any) -> bool:
@@ -64,24 +71,41 @@ def read_part(path: Path, key: str) -> Any:
 
 @dataclass(frozen=True)
 class _Element:
-    """A matrix in a file. It opens the file for each read, so it works in any process."""
+    """A matrix in a file. An HDF5 file is opened for each read, so it works in any process."""
 
     path: Path
     key: str
     encoding: str
     shape: tuple[int, int]
 
-    def read(self, span: slice) -> Array:
+    def _arrays(self, root: Any) -> list[Any]:
+        element = root[self.key] if self.key else root
+        return (
+            [element[name] for name in ("indptr", "data", "indices")]
+            if self.encoding in _SPARSE
+            else [element]
+        )
+
+    @functools.cached_property
+    def _zarr_arrays(self) -> list[Any]:
         with opened(self.path) as root:
-            element = root[self.key] if self.key else root
-            if self.encoding not in _SPARSE:
-                return element[span]
-            offsets = element["indptr"][span.start : span.stop + 1].astype(np.int64)
-            entries = slice(int(offsets[0]), int(offsets[-1]))
-            damaged = offsets[0] < 0 or (np.diff(offsets) < 0).any()
-            if damaged or entries.stop > element["data"].shape[0]:
-                raise self.damaged("offsets that are out of order, as after an overflow")
-            data, indices = element["data"][entries], element["indices"][entries]
+            return self._arrays(root)
+
+    def read(self, span: slice) -> Array:
+        if self.path.is_dir():
+            with _naming(self.path):
+                return self._read(self._zarr_arrays, span)
+        with opened(self.path) as root:
+            return self._read(self._arrays(root), span)
+
+    def _read(self, arrays: list[Any], span: slice) -> Array:
+        if self.encoding not in _SPARSE:
+            return arrays[0][span]
+        offsets = arrays[0][span.start : span.stop + 1].astype(np.int64)
+        entries = slice(int(offsets[0]), int(offsets[-1]))
+        if offsets[0] < 0 or (np.diff(offsets) < 0).any() or entries.stop > arrays[1].shape[0]:
+            raise self.damaged("offsets that are out of order, as after an overflow")
+        data, indices = arrays[1][entries], arrays[2][entries]
         by_rows = self.encoding == "csr_matrix"
         across = self.shape[by_rows]
         if len(indices) and not 0 <= indices.min() <= indices.max() < across:
@@ -115,6 +139,9 @@ def lazy_matrix(path: Path, key: str) -> tuple[Array, int | None]:
             if stored["indptr"].shape[0] != shape[major] + 1 or stored["indptr"][-1] < 0:
                 raise element.damaged("offsets that do not fit it, as after an overflow")
             meta, nbytes = _SPARSE[encoding]((0, 0), dtype=dtype), entries * (dtype.itemsize + 4)
+            # Several blocks a read, since a read costs the whole of every stored chunk it meets.
+            block_bytes = max(nbytes * step // max(shape[major], 1), 1)
+            step *= max(memory.allowance(min(_READ_BYTES, nbytes), 1 / 16) // block_bytes, 1)
         else:
             meta, nbytes = np.empty((0, 0), stored.dtype), None
             if stored.chunks:  # whole stored chunks, so that each is decompressed once

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from daskcorr.kernels.sparse import column_range
 from daskcorr.types import Array
 
 _DENSE_BLOCK = 2**20
@@ -64,10 +65,27 @@ def joined(parts: Sequence[Array], axis: int = 0) -> Array:
     return np.concatenate(parts, axis)
 
 
+def row_range(values: Array, rows: slice) -> Array:
+    """Some rows of a matrix. SciPy's own slicing of CSR looks at every entry, and is far slower."""
+    if not sparse.issparse(values):
+        return values[rows]
+    if values.format != "csr":
+        return values.tocsc()[rows]
+    offsets = values.indptr[rows.start : rows.stop + 1]
+    entries = slice(offsets[0], offsets[-1])
+    parts = values.data[entries], values.indices[entries], offsets - offsets[0]
+    return sparse.csr_matrix(parts, (len(offsets) - 1, values.shape[1]))
+
+
 def columns(positions: Array, block: Array) -> Array:
     """The columns of a block at `positions`, an array or a slice."""
     if isinstance(positions, slice) and positions == slice(0, block.shape[1]):
         return block
+    if isinstance(positions, slice) and sparse.issparse(block):
+        parts = column_range(
+            block.data, block.indices, block.indptr, positions.start, positions.stop
+        )
+        return sparse.csr_matrix(parts, (block.shape[0], positions.stop - positions.start))
     if isinstance(positions, slice) or sparse.issparse(block):
         return as_block(block[:, positions])
     return as_block(np.take(block, positions, axis=1))

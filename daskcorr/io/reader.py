@@ -1,17 +1,15 @@
 """Reading a table's blocks one at a time, on the calling thread, in any process."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dask.core import get_dependencies
 from dask.local import get_sync
-from dask.task_spec import Task
 
 from daskcorr.io import blocks
 from daskcorr.io.table import Table
 from daskcorr.runtime import cluster
 from daskcorr.types import Array
-
-_WANTED = "wanted-block"
 
 
 class BlockReader:
@@ -33,24 +31,36 @@ class BlockReader:
     def read(self, number: int) -> Array:
         """One block."""
         if self._values is not None:
-            return blocks.as_block(self._values[self.spans[number]])
-        return get_sync(self._needed_for(number), _WANTED)
+            return blocks.as_block(blocks.row_range(self._values, self.spans[number]))
+        keys = list(self._tasks[number].dependencies)
+        chunks = get_sync(self._needed_for(keys), keys)
+        return self._tasks[number](dict(zip(keys, chunks, strict=True)))
+
+    def __iter__(self) -> Iterator[Array]:
+        """All blocks in order. A chunk that several of them share is made once."""
+        if self._values is not None:
+            yield from map(self.read, range(len(self)))
+            return
+        chunks: dict[Any, Array] = {}
+        for task in self._tasks:
+            chunks = {key: chunks[key] for key in task.dependencies if key in chunks}
+            for key in task.dependencies - chunks.keys():
+                chunks[key] = get_sync(self._needed_for([key]), key)
+            yield task(chunks)
 
     def is_independent(self) -> bool:
         """Whether a block can be read alone, without redoing most of the work of the others."""
         if self._values is not None:
             return True
         try:
-            needed = self._needed_for(0)
+            needed = self._needed_for(self._tasks[0].dependencies)
         except KeyError:  # the graph leaves out what is persisted on a cluster
             return False
         remote = any(map(cluster.is_future, needed.values()))
         return not remote and len(needed) <= 8 + 4 * len(self._graph) / len(self)
 
-    def _needed_for(self, number: int) -> dict[Any, Any]:
-        task = self._tasks[number]
-        graph: dict[Any, Any] = {_WANTED: Task(_WANTED, task.func, *task.args)}
-        waiting = list(task.dependencies)
+    def _needed_for(self, keys: Iterable[Any]) -> dict[Any, Any]:
+        graph, waiting = dict[Any, Any](), list(keys)
         while waiting:
             if (key := waiting.pop()) not in graph:
                 graph[key] = self._graph[key]

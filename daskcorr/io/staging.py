@@ -23,9 +23,9 @@ from daskcorr.types import Array
 _PANEL_COPIES = 6
 
 
-def staged(table: Table) -> Table:
-    """The table ready for several passes by rows. A small one is read once, into memory."""
-    if not table.is_lazy or memory.fits(8 * table.nbytes, local=True):
+def staged(table: Table, *, load: bool = True) -> Table:
+    """The table ready for several passes by rows. With `load`, a small one is read only once."""
+    if not table.is_lazy or (load and memory.fits(8 * table.nbytes, local=True)):
         return table.loaded()
     if table.is_sparse and table.values.numblocks[0] == 1 < table.values.numblocks[1]:
         return in_scratch(table, _stored_columns(table))
@@ -106,7 +106,9 @@ def in_scratch(table: Table, panels: Iterable[Array]) -> Table:
     columns, widths, like = [], list[int](), table.empty_block()
     for panel in panels:
         panel, name = blocks.as_block(panel), str(len(widths))
-        columns.append([_Piece.written(scratch, name, panel[rows]) for rows in spans])
+        columns.append(
+            [_Piece.written(scratch, name, blocks.row_range(panel, rows)) for rows in spans]
+        )
         widths.append(panel.shape[1])
         like = panel[:0]
         del panel  # before the next is made

@@ -110,7 +110,7 @@ class Table:
         values = self.values.tocsr() if self.is_sparse else self.values
 
         def on_rows(rows: slice) -> Any:
-            return call(function, *shared, (rows, blocks.as_block(values[rows])))
+            return call(function, *shared, (rows, blocks.as_block(blocks.row_range(values, rows))))
 
         return run(on_rows, spans, local=True, **options)
 
@@ -240,7 +240,7 @@ def _apply(function: Callable[[Array], Array], block: Array) -> Array:
 def _assembled(cuts: Sequence[slice], chunks: Sequence[Sequence[Array]]) -> Array:
     def cut(chunk: Array, rows: slice) -> Array:
         if rows.start or rows.stop < chunk.shape[0]:
-            chunk = (chunk.tocsr() if getattr(chunk, "format", "") == "coo" else chunk)[rows]
+            chunk = blocks.row_range(chunk, rows)
         return blocks.as_block(chunk)
 
     bands = zip(cuts, chunks, strict=True)

@@ -240,6 +240,21 @@ def fence(_: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, vector: Any, i: Any) -> Any:
+    """Start to fetch the cache line of vector[i]. Any position is safe."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        at = builder.gep(context.make_array(vector)(context, builder, args[0]).data, [args[1]])
+        for_reading, into_every_level, as_data = _INT32(0), _INT32(3), _INT32(1)
+        hints = builder.bitcast(at, cgutils.voidptr_t), for_reading, into_every_level, as_data
+        signature = ir.FunctionType(ir.VoidType(), [hint.type for hint in hints])
+        fetch = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(fetch, hints)
+
+    return types.void(vector, types.intp), generate
+
+
+@intrinsic
 def stream(_: Any, array: Any, i: Any, j: Any, block: Any) -> Any:
     """Write one whole, aligned cache line past the cache. Call `flush` after the last."""
 

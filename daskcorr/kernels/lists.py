@@ -148,10 +148,10 @@ def doubts(lists: Lists, alive: Array) -> tuple[Array, Array]:
             at += 1
         counts[row] = at
     places, done = np.empty(counts.sum(), np.int32), 0
-    for count in counts:
-        for at in range(count):
-            places[done + at] = at
-        done += count
+    for row in range(len(alive)):
+        for at in range(counts[row]):
+            places[done] = at
+            done += 1
     return np.repeat(alive.astype(np.int32), counts), places
 
 

@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from daskcorr.kernels import lanes
 from daskcorr.kernels.compiling import kernel
 from daskcorr.types import Array
+
+_AHEAD = 3
 
 
 @kernel
@@ -18,13 +21,45 @@ def add_products(
     values, cells, starts = a
     data, genes, offsets = b
     first = offsets[:-1].copy()
+    one, four = np.uintp(1), np.uintp(4)
     for i in range(len(sums)):
-        row = sums[i]
+        row, fetched = sums[i], sums.shape[1] + i * upper
         for at in range(starts[i], starts[i + 1]):
+            soon = first[cells[min(at + _AHEAD, len(cells) - 1)]]
+            for line in range(0, 48, 16):
+                lanes.prefetch(data, soon + line)
+                lanes.prefetch(genes, soon + line)
+            for _ in range(4 if fetched < 2 * len(row) else 0):  # the next gene's row
+                lanes.prefetch(row, fetched)
+                fetched += 8
             cell, value = cells[at], np.float64(values[at])
-            for entry in range(np.uintp(first[cell]), np.uintp(offsets[cell + 1])):
-                row[np.uint32(genes[entry])] += value * data[entry]
+            entry, stop = np.uintp(first[cell]), np.uintp(offsets[cell + 1])
             first[cell] += upper  # the genes before this one have had their turn
+            while entry + four <= stop:
+                for step in range(four):
+                    row[np.uint32(genes[entry + step])] += value * data[entry + step]
+                entry += four
+            while entry < stop:
+                row[np.uint32(genes[entry])] += value * data[entry]
+                entry += one
+
+
+@kernel
+def column_range(
+    data: Array, genes: Array, offsets: Array, start: int, stop: int
+) -> tuple[Array, Array, Array]:
+    """The columns start:stop of a CSR matrix with sorted indices."""
+    first, ends = np.empty_like(offsets), np.zeros_like(offsets)
+    for cell in range(len(offsets) - 1):
+        own = genes[offsets[cell] : offsets[cell + 1]]
+        first[cell] = offsets[cell] + np.searchsorted(own, start)
+        ends[cell + 1] = ends[cell] + offsets[cell] + np.searchsorted(own, stop) - first[cell]
+    kept, places = np.empty(ends[-1], data.dtype), np.empty(ends[-1], genes.dtype)
+    for cell in range(len(offsets) - 1):
+        source, target = np.uintp(first[cell]), np.uintp(ends[cell])
+        for at in range(np.uintp(ends[cell + 1] - ends[cell])):
+            kept[target + at], places[target + at] = data[source + at], genes[source + at] - start
+    return kept, places, ends
 
 
 @kernel

@@ -36,6 +36,10 @@ def _mean_and_sd(block: Array) -> Array:
     return np.stack([f(block, axis=1, dtype=np.float64) for f in (np.mean, np.std)], axis=1)
 
 
+def _from_moments(moments: Moments) -> Array:
+    return np.column_stack([moments.mean, np.sqrt(moments.squares / moments.n)])
+
+
 def _shares(block: Array) -> Array:
     """The form that `kernels.entropy` takes. A profile of zeros counts as uniform."""
     values = block.astype(np.float64)
@@ -109,6 +113,7 @@ METRICS = [
         "wasserstein_gaussian",
         sum_of_squares,
         prepare=_mean_and_sd,
+        of_moments=_from_moments,
         finish=square_root,
         formula="sqrt((mean x - mean y)^2 + (sd x - sd y)^2)",
         is_metric=True,

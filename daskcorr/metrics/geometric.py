@@ -20,7 +20,10 @@ sum_of_differences = partial(cores.pair_sums, cores.DIFFERENCES)
 def keep_differences(metric: Metric, survey: Survey) -> Metric:
     """Work in float64 where float32 would lose digits of the input, or its squares' range."""
     safe = survey.exact_in_float32 and 1e-8 < survey.magnitude < 1e15
-    return replace(metric, needs_float64=not safe)
+    may_overflow = survey.magnitude * survey.length > 1e37
+    return replace(
+        metric, needs_float64=not safe, is_trusted=metric.is_trusted and not may_overflow
+    )
 
 
 def _add(term: int, sums: Array, a: Array, b: Array) -> None:

@@ -76,6 +76,8 @@ class Metric:
         stream: How to go through very long genes. Without it they are taken whole, in panels.
         over_graph: Whether the distances are shortest paths in the graph of the
             `options["n_neighbors"]` nearest by `core`.
+        of_moments: Prepared profiles from the genes' moments alone, if that is all they need.
+        is_trusted: Whether its tiles need no check for NaN, infinity and negative values.
         term_seconds: Rough time for one feature of one pair, which sizes tasks.
     """
 
@@ -97,6 +99,8 @@ class Metric:
     refuses: tuple[Callable[[Array], Array], str] | None = None
     stream: Stream | None = None
     over_graph: bool = False
+    of_moments: Callable[[Moments], Array] | None = None
+    is_trusted: bool = False
     term_seconds: float = 1e-9
 
     def between(self, a: Array, b: Array) -> Array:

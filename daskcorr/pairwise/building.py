@@ -101,8 +101,8 @@ def _against_reference(joint: Table, queries: int, metric: Metric, dtype: Array)
 
 def _source(table: Table, axis: str, metric: Metric, dtype: Array) -> Source:
     """Check the data, adapt the metric to it, and make ready whatever its route needs."""
-    routes.choose(table, axis, metric, dtype)  # refuses before anything is read
-    table = staged(table)
+    expected = routes.choose(table, axis, metric, dtype)  # refuses before anything is read
+    table = staged(table, load=expected.kind in (routes.IN_MEMORY, routes.ON_DISK))
     survey = replace(table.survey, length=table.shape[axis == "obs"])
     metric = metric.adapt(metric, survey) if metric.adapt else metric
     if not metric.allows_missing:
@@ -128,8 +128,14 @@ def _source(table: Table, axis: str, metric: Metric, dtype: Array) -> Source:
         moments = gene_moments(table)
         undefined = stream.undefined(moments) if stream.undefined else np.zeros(route.n, bool)
         source = streamed.Streamed(table, moments, metric, route, facts(undefined), dtype)
+    elif route.kind == routes.SUMMARISED and metric.of_moments:
+        profiles = metric.of_moments(gene_moments(table))
+        source = Computed(metric, profiles, route, facts(np.zeros(route.n, bool)), dtype)
     else:
         profiles, found = prepare(table, axis, metric, route)
+        if not metric.is_trusted:  # a user's function can change and keep its name
+            few = profiles[slice(0, min(route.n, 8))]
+            fingerprint = digest(fingerprint, np.asarray(metric.between(few, few)))
         _check_findings(found, metric, names, route.length)
         source = Computed(metric, profiles, route, facts(found.undefined), dtype)
     return Geodesic(source, metric.options["n_neighbors"], dtype) if metric.over_graph else source

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from daskcorr.errors import InputError
 from daskcorr.metrics import Metric
 from daskcorr.pairwise.routes import COPIES_IN_A_TILE, Route
 from daskcorr.pairwise.sources import Facts, Selection, Source, View, count, part, zero_diagonal
@@ -49,6 +50,11 @@ class Computed(Source):
         """The tile of the profiles `a` and `b`, which are those at `rows` and `cols`."""
         tile = np.ascontiguousarray(self.metric.between(a, b), self.dtype)
         zero_diagonal(tile, rows, cols)
+        if not self.metric.is_trusted and not 0 <= tile.min() <= tile.max() < np.inf:
+            raise InputError(
+                f"{self.metric.name} gave a distance that is NaN, negative or too large for "
+                f"{self.dtype}; check the metric, or scale the data down"
+            )
         return tile
 
     def view(self, rows: Selection, cols: Selection) -> View:

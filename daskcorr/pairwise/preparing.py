@@ -41,7 +41,7 @@ class _Preparer:
         if out is None:
             out, top = np.empty((block.shape[0], self.route.width), self.route.dtype), 0
         for span in tiling.spans(block.shape[0], max(1, _CACHED_VALUES // block.shape[1])):
-            piece = blocks.as_block(blocks.dense(block[span]))
+            piece = blocks.as_block(blocks.dense(blocks.row_range(block, span)))
             ready = np.asarray(self.metric.prepare(piece))
             if isinstance(out, DiskRows):
                 out.write(top + span.start, ready)

@@ -34,7 +34,9 @@ def for_reuse(source: Source) -> Source:
         return source
     way = keeping(source.n, source.dtype.itemsize, source.pair_seconds, by_passes=source.by_passes)
     if way == HELD:
-        return filling.in_memory(source)
+        held = filling.in_memory(source)
+        held.cheaper = source if source.is_computed and source.pair_seconds < 4e-9 else None
+        return held
     if way == RECOMPUTED or (source.is_local and not (source.by_passes or source.is_computed)):
         return source
     scratch, names = Scratch(source.nbytes, "storing the matrix"), pd.RangeIndex(source.n)

@@ -11,7 +11,7 @@ from daskcorr.runtime import memory, place
 from daskcorr.runtime.scratch import require_scratch
 from daskcorr.types import Array
 
-IN_MEMORY, ON_DISK, STREAMED = "in memory", "on disk", "streamed"
+IN_MEMORY, ON_DISK, STREAMED, SUMMARISED = "in memory", "on disk", "streamed", "summarised"
 # Genes over this many cells are streamed, whatever the budget: it must not change the answer.
 STREAM_FROM = 4_096
 # Above this share of non-zero entries the dense kernels are faster.
@@ -60,13 +60,15 @@ def choose(table: Table, axis: str, metric: Metric, dtype: Array) -> Route:
     n, length = table.shape if axis == "obs" else table.shape[::-1]
     working, stream = np.dtype(np.float64 if metric.needs_float64 else dtype), metric.stream
     seconds = 5e-10 + metric.term_seconds * length
+    if axis == "var" and length >= STREAM_FROM and metric.of_moments:
+        return Route(SUMMARISED, n, length, 2, working, seconds, 0)
     if axis == "var" and length >= STREAM_FROM and stream:
         ranked = stream.values == "ranks"
         if table.is_sparse:
             density = table.nbytes / (8 * n * length)
             if stream.of_products and density <= SPARSE_UP_TO:
                 seconds = 1e-8 + _SPARSE_TERM_SECONDS * density**2 * length
-            scratch = table.nbytes if ranked and not memory.fits(8 * table.nbytes) else 0
+            scratch = table.nbytes if ranked and table.is_lazy else 0
             require_scratch(scratch, "ranking the genes")
             return Route(STREAMED, n, length, length, working, seconds, scratch)
         if not ranked:

@@ -162,6 +162,8 @@ class InMemory(Source):
     def __init__(self, matrix: Array, facts: Facts, *, is_square: bool = True) -> None:
         super().__init__(facts, matrix.dtype, matrix.shape)
         self.matrix, self.is_square = matrix, is_square
+        # A source that a worker can fill the matrix from faster than it could be sent.
+        self.cheaper: Source | None = None
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
         tall = not isinstance(cols, slice) and count(rows) > 4 * len(cols)

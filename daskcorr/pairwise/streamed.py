@@ -23,7 +23,7 @@ from daskcorr.types import Array
 _STRETCH = 1024
 _TILE = 384
 _WIDEST = 8192
-_SPARSE_GROUP_BYTES = 2**26
+_SPARSE_GROUP_BYTES = 2**22  # the columns of a group are read over and over, from cache
 _CLOSED_AT_ONCE = 2**17
 
 
@@ -76,8 +76,7 @@ class Streamed(Source):
         tile[np.ix_(i, j)] = np.where(np.isnan(first), exact, first)
 
     def _selected(self, rows: Selection, cols: Selection, same: bool) -> Iterator[list[Array]]:
-        for number in range(len(self.reader)):
-            block = self.reader.read(number)
+        for block in self.reader:
             yield [blocks.columns(genes, block) for genes in ([rows] if same else [rows, cols])]
 
     def _dense_pass(self, rows: Selection, cols: Selection, same: bool) -> Array:
@@ -171,8 +170,10 @@ def _grouped(selected: Iterator[list[Array]], nbytes: int) -> Iterator[list[Arra
     """The same cells in groups of about `nbytes`: each group costs a walk over all the sums."""
     waiting: list[list[Array]] = []
     for sides in selected:
-        waiting.append([sparse.csr_matrix(side) for side in sides])
-        if sum(map(blocks.nbytes, itertools.chain(*waiting))) >= nbytes:
+        waiting.append(
+            [side if sparse.issparse(side) else sparse.csr_matrix(side) for side in sides]
+        )
+        if sum(blocks.nbytes(one[-1]) for one in waiting) >= 0.7 * nbytes:
             sides, waiting = _join(waiting), []
             yield sides
     if waiting:

@@ -7,6 +7,7 @@ import scipy.linalg
 import scipy.sparse.linalg
 
 from daskcorr.errors import InputError
+from daskcorr.io import blocks
 from daskcorr.io.table import Table
 from daskcorr.preprocessing.steps import Steps
 from daskcorr.runtime import memory, place
@@ -77,7 +78,7 @@ def _cross_product(values: Array) -> Array:
 def _block_sums(steps: Steps, near_mean: Array, block: Array) -> _Sums:
     block, total = steps.selected(block), None
     for rows in steps.pieces(block):
-        values = steps.scaled(block[rows])
+        values = steps.scaled(blocks.row_range(block, rows))
         values -= near_mean
         with serial_blas():
             part = _Sums(values.sum(axis=0), _cross_product(values))

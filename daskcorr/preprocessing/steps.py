@@ -37,7 +37,7 @@ class Steps:
         width = block.shape[1] if self.components is None else len(self.components)
         result = np.empty((block.shape[0], width), block.dtype)
         for rows in self.pieces(block):
-            values = self.scaled(block[rows])
+            values = self.scaled(blocks.row_range(block, rows))
             if self.components is not None:
                 with serial_blas():
                     values = (values - self.centre) @ self.components.T
