@@ -27,7 +27,7 @@ _ENTRY_BYTES = 40  # in the lists, and in the search that fills them
 _PROFILE_BYTES = 200
 _WORTH_A_SWEEP = 0.15
 _WORTH_A_STEP = 0.004
-_FETCHED = 48
+_FETCHED = 96
 _WAY_OUT = "cluster fewer profiles, or use PAM"
 
 
@@ -113,6 +113,7 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
     room = (memory.budget(local=True) - _PROFILE_BYTES * merges.n) // (2 * m * dtype.itemsize)
     pool, nothing = np.empty((min(max(room, 8), m), m), dtype), np.empty((0, m), dtype)
     chain, logged = chains.Chain.over(pool, sizes, between.tile(slice(0, 1), slice(0, m)).max()), 0
+    points, fetched = _FETCHED, 0
     with progress("linkage", m - 1) as count:
         while True:
             wanted, done = (
@@ -121,10 +122,14 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
             )
             merges.add(names[chain.pairs[logged:done]], chain.heights[logged:done], costly=False)
             count(done - logged)
+            # Fetch more at once while the last batch is being used up, and less when it is not.
+            points = points * 2 if done - logged > fetched / 4 else max(points // 2, _FETCHED)
+            points = min(points, merges.n)
             logged = done
             if matrix_fits(merges.left, merges.n, dtype.itemsize):
                 return
-            batch, alive = _make_room(chain, wanted), np.flatnonzero(chain.sizes)
+            batch, alive = _make_room(chain, wanted, points), np.flatnonzero(chain.sizes)
+            fetched = len(batch)
             rows = np.full((len(batch), m), np.inf, dtype)
             between = merges.grouped(source)
             places = np.searchsorted(alive, batch)
@@ -133,18 +138,18 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
                 chains.install(merges.method, chain, x, row, done, False)
 
 
-def _make_room(chain: chains.Chain, wanted: int) -> Array:
-    """The clusters to fetch: `wanted`, and small ones nearby. Cheap, stale rows make way."""
+def _make_room(chain: chains.Chain, wanted: int, points: int) -> Array:
+    """The clusters to fetch: `wanted`, and about `points` profiles nearby. Stale rows make way."""
     top = chain.stack[max(chain.counts[chains.LENGTH] - 2, 0) : chain.counts[chains.LENGTH]]
     batch, held = np.array([wanted]), top[chain.home[top] >= 0]
     if len(held):
-        absent = np.flatnonzero((chain.home < 0) & (chain.sizes > 0))
+        absent = np.flatnonzero((chain.home < 0) & (chain.sizes > 0) & (chain.sizes <= points / 4))
         absent = absent[absent != wanted]
-        most = min(_FETCHED, len(chain.pool) // 4, len(absent))
+        most = min(points, len(chain.pool) // 4, len(absent))
         reach = chain.pool[chain.home[held[0]], absent]
         near = np.argpartition(reach, most - 1)[:most] if most else absent
         near = absent[near[np.argsort(reach[near])]]
-        batch = np.r_[batch, near[np.cumsum(chain.sizes[near]) <= 2 * _FETCHED]]
+        batch = np.r_[batch, near[np.cumsum(chain.sizes[near]) <= points]]
     cached = np.setdiff1d(np.flatnonzero(chain.home >= 0), top, assume_unique=True)
     worth = chain.sizes[cached] / (1 + chain.counts[chains.MERGES] - chain.seen[cached])
     for x in cached[np.argsort(worth)[: max(len(batch) - chain.counts[chains.SPARE], 0)]]:
