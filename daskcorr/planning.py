@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from daskcorr.cluster import agglomeration, linkage, pam, partitions, sampled, scatter
+from daskcorr.errors import InputError
 from daskcorr.io.reader import BlockReader
 from daskcorr.io.survey import survey_block
 from daskcorr.io.table import NOUNS, Table
@@ -78,6 +79,10 @@ class Plan:
         **options: Any,
     ) -> "Plan":
         """The start of a plan for data. Only its first block is read, and stands for the rest."""
+        if axis == "var" and "n_pcs" in steps:
+            raise InputError(
+                "principal components replace the genes; leave --n-pcs out to compare genes"
+            )
         dtype, n = precision(dtype, np.float32), table.shape[axis == "var"]
         shape, reading = (
             (n, reference.shape[axis == "var"] if reference else n),
@@ -174,7 +179,7 @@ class Plan:
             agglomeration.least_memory(n)
             self.steps.append(f"The exact {method} tree is built by sweeps, with checkpoints.")
             self.memory = memory.budget(local=True)
-            self._sweeps(2 + math.log10(self.matrix_bytes / self.memory) / 1.5, 1e-9)
+            self._sweeps(2 + math.log2(self.matrix_bytes / self.memory) / 2, 1e-9)
 
     def _pam(self, ks: Sequence[int], method: str) -> None:
         n = self.shape[0]

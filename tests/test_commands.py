@@ -167,6 +167,7 @@ def test_existing_output(command, tmp_path):
         ("cluster x.h5ad -k 2 --memory lots -o out", "not a size"),
         ("cluster x.h5ad -k 2 --memory 1kB -o out", "budget is 1 kB"),
         ("cluster x.h5ad -k 9:2 -o out", "range such as 2:12"),
+        ("modules x.h5ad --n-pcs 5 -o out", "leave --n-pcs out"),
         ("distances x.h5ad -o x.h5ad --overwrite", "over the input"),
         ("train x.h5ad --label label --n-splits 99 -o out", "--n-splits"),
     ],

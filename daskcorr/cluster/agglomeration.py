@@ -17,7 +17,7 @@ from daskcorr.kernels import chains, graphs, lists, merging
 from daskcorr.pairwise import filling, nearest
 from daskcorr.pairwise.reuse import for_reuse, for_scattered_use
 from daskcorr.pairwise.sources import InMemory, Source
-from daskcorr.runtime import memory
+from daskcorr.runtime import memory, place
 from daskcorr.runtime.progress import progress
 from daskcorr.types import Array
 
@@ -25,15 +25,23 @@ _LISTED = 64, 512
 _PAIRS_AN_ENTRY = 4_000
 _ENTRY_BYTES = 40  # in the lists, and in the search that fills them
 _PROFILE_BYTES = 200
+_TASK_BYTES = 10**8
 _WORTH_A_SWEEP = 0.15
 _WORTH_A_STEP = 0.004
 _FETCHED = 96
 _WAY_OUT = "cluster fewer profiles, or use PAM"
 
 
-def matrix_fits(clusters: int, n: int, itemsize: int) -> bool:
-    """Whether the matrix of this many clusters, of n profiles, can be held."""
-    return memory.fits(1.1 * clusters**2 * itemsize + _PROFILE_BYTES * n, local=True)
+def matrix_fits(clusters: int, n: int, itemsize: int, resident: int = 0) -> bool:
+    """Whether the matrix of this many clusters, of n profiles, can be held beside the tasks."""
+    needed = clusters**2 * itemsize + _PROFILE_BYTES * n + resident * (1 + (clusters < n))
+    return clusters == 1 or memory.fits(
+        needed + min(1.5 * needed, _TASK_BYTES * place.threads()), local=True
+    )
+
+
+def _fits(source: Source, merges: Merges) -> bool:
+    return matrix_fits(merges.left, merges.n, source.dtype.itemsize, source.resident_bytes)
 
 
 def least_memory(n: int) -> int:
@@ -45,21 +53,17 @@ def least_memory(n: int) -> int:
 
 def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
     """The linkage matrix of all of `source`."""
-    merges, n, itemsize = Merges(source, method, checkpoint), source.n, source.dtype.itemsize
-
-    def fits() -> bool:
-        return matrix_fits(merges.left, n, itemsize)
-
-    if method == merging.SINGLE and (len(merges.pairs) or not fits()):
+    merges, n = Merges(source, method, checkpoint), source.n
+    if method == merging.SINGLE and (len(merges.pairs) or not _fits(source, merges)):
         least_memory(n)
         return _by_spanning_tree(source, merges)
-    if merges.left > 1 and (len(merges.pairs) or not fits()):
+    if merges.left > 1 and (len(merges.pairs) or not _fits(source, merges)):
         least_memory(n)
         source = for_scattered_use(source)
-    while not fits():
+    while not _fits(source, merges):
         before = merges.left
         _merge_proven(source, merges)
-        if merges.left > (1 - _WORTH_A_SWEEP) * before and not fits():
+        if merges.left > (1 - _WORTH_A_SWEEP) * before and not _fits(source, merges):
             _chain_on_demand(source, merges)
     if merges.left > 1:
         _chain_in_memory(source, merges)
@@ -93,8 +97,7 @@ def _merge_proven(source: Source, merges: Merges) -> None:
     for step in itertools.count():
         pairs, heights = lists.merge_proven(merges.method, found, sizes)
         merges.add(names[pairs], heights, costly=not step)
-        fits = matrix_fits(merges.left, merges.n, source.dtype.itemsize)
-        if fits or (step and len(pairs) <= _WORTH_A_STEP * merges.left):
+        if _fits(source, merges) or (step and len(pairs) <= _WORTH_A_STEP * merges.left):
             break
         if source.scatters_well:  # the few distances in doubt are far cheaper than a sweep
             alive, places = np.flatnonzero(sizes), (np.cumsum(sizes > 0) - 1).astype(np.int32)
@@ -110,7 +113,8 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
     """Run the chain with a cache of rows, until the matrix of what is left fits."""
     between, names, sizes = merges.clusters(source)
     m, dtype = between.n, between.dtype
-    room = (memory.budget(local=True) - _PROFILE_BYTES * merges.n) // (2 * m * dtype.itemsize)
+    room = (memory.budget(local=True) - _PROFILE_BYTES * merges.n) // (3 * m * dtype.itemsize)
+    memory.release()
     pool, nothing = np.empty((min(max(room, 8), m), m), dtype), np.empty((0, m), dtype)
     chain, logged = chains.Chain.over(pool, sizes, between.tile(slice(0, 1), slice(0, m)).max()), 0
     points, fetched = _FETCHED, 0
@@ -126,7 +130,7 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
             points = points * 2 if done - logged > fetched / 4 else max(points // 2, _FETCHED)
             points = min(points, merges.n)
             logged = done
-            if matrix_fits(merges.left, merges.n, dtype.itemsize):
+            if wanted < 0 or _fits(source, merges):
                 return
             batch, alive = _make_room(chain, wanted, points), np.flatnonzero(chain.sizes)
             fetched = len(batch)

@@ -25,6 +25,7 @@ class Computed(Source):
         super().__init__(facts, dtype)
         self.metric, self.profiles, self.pair_seconds = metric, profiles, route.pair_seconds
         self.scatters_well = isinstance(profiles, np.ndarray)
+        self.resident_bytes = profiles.nbytes if self.scatters_well else 0
         each = COPIES_IN_A_TILE * route.row_bytes * (3 if metric.allows_missing else 1)
         wanted = min(route.n * each, max(1024 * each, _LARGEST_GATHER))
         # The most profiles that a task holds at once, on each side of a tile.

@@ -107,6 +107,8 @@ def full_matrix(source: Source, way_out: str, label: str = "distances") -> Array
     """The whole matrix as a new array, from its upper triangle where that is less work."""
     shape = source.n_rows, source.n
     memory.require(source.nbytes, f"the {shape[0]:,} x {shape[1]:,} matrix", way_out)
+    if source.nbytes > 2**24:
+        memory.release()
     if isinstance(source, InMemory):
         return source.matrix.copy()
     if not source.mirrors:

@@ -58,7 +58,7 @@ class Grouped(Source):
 
     def pass_shape(self, unit: int) -> tuple[int, int]:
         each = 24 * len(self.weights)
-        return self.n, max(memory.allowance(256 * each, 0.25) // each, 1)
+        return self.n, max(memory.allowance(min(256 * each, 2**26), 0.25) // each, 1)
 
     def arrange(self) -> None:
         """Put each group's profiles side by side, which pays before a whole sweep."""

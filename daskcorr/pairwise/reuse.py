@@ -17,12 +17,14 @@ RECOMPUTED, HELD, STORED = "recomputed", "held in memory", "stored in scratch fi
 _WORTH_STORING = 2e-8
 
 
-def keeping(n: int, itemsize: int, pair_seconds: float, *, by_passes: bool = False) -> str:
+def keeping(
+    n: int, itemsize: int, pair_seconds: float, *, by_passes: bool = False, resident: int = 0
+) -> str:
     """How a matrix is best kept. This never changes a value."""
     nbytes, is_slow = n * n * itemsize, by_passes or pair_seconds > _WORTH_STORING
     if not is_slow and n * n * pair_seconds > 1 and place.client():
         return RECOMPUTED  # by the workers, which a matrix in this process would leave idle
-    if memory.fits(1.5 * nbytes, local=True):
+    if memory.fits(1.5 * nbytes + resident, local=True):
         return HELD
     has_room = 2 * nbytes < free_bytes(scratch_root())
     return STORED if by_passes or (is_slow and has_room) else RECOMPUTED
@@ -32,7 +34,13 @@ def for_reuse(source: Source) -> Source:
     """The same matrix, kept as `keeping` says."""
     if isinstance(source, InMemory | _RowFiles):
         return source
-    way = keeping(source.n, source.dtype.itemsize, source.pair_seconds, by_passes=source.by_passes)
+    way = keeping(
+        source.n,
+        source.dtype.itemsize,
+        source.pair_seconds,
+        by_passes=source.by_passes,
+        resident=source.resident_bytes,
+    )
     if way == HELD:
         held = filling.in_memory(source)
         held.cheaper = source if source.is_computed and source.pair_seconds < 4e-9 else None

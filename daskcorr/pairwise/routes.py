@@ -18,7 +18,7 @@ STREAM_FROM = 4_096
 SPARSE_UP_TO = 0.2
 # Two blocks of profiles and the working copies that a core makes of them.
 COPIES_IN_A_TILE = 8
-_SPARSE_TERM_SECONDS = 5e-10
+_SPARSE_TERM_SECONDS = 2e-9
 _READ_SECONDS_A_BYTE = 2e-9
 
 

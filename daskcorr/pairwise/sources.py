@@ -74,6 +74,8 @@ class Source(abc.ABC):
     # The shape of the tiles that it is best asked for, and the rough time for one entry.
     tile_shape = (768, 384)
     pair_seconds = 1e-9
+    # The memory that its profiles take already.
+    resident_bytes = 0
 
     def __init__(self, facts: Facts, dtype: Array, shape: tuple[int, int] | None = None) -> None:
         self.facts, self.dtype = facts, np.dtype(dtype)
@@ -82,7 +84,7 @@ class Source(abc.ABC):
     def like(self, other: "Source") -> None:
         """Take on the costs of the source that this one wraps."""
         self.is_local, self.is_computed = other.is_local, other.is_computed
-        self.scatters_well = other.scatters_well
+        self.scatters_well, self.resident_bytes = other.scatters_well, other.resident_bytes
         self.by_passes, self.pair_seconds = other.by_passes, other.pair_seconds + 2e-10
         self.tile_shape = other.tile_shape[0], min(other.tile_shape[1], 1024)
 

@@ -90,7 +90,7 @@ def connected(address: str) -> Iterator[Any]:
 
     try:
         client = Client(address)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}; check the address") from error
     with client:
         yield client

@@ -1,5 +1,8 @@
 """The memory budget: the `dask.config` key `daskcorr.memory`, or a share of what there is."""
 
+import ctypes
+import platform
+
 import dask
 from dask.utils import parse_bytes
 
@@ -66,6 +69,12 @@ def require(nbytes: float, what: str, way_out: str, *, local: bool = True) -> No
             f"{readable(budget(local=local))}; {way_out}, or raise the budget "
             "(--memory, or daskcorr.memory in dask.config)"
         )
+
+
+def release() -> None:
+    """Hand back what finished tasks freed, before a large array is made. glibc would keep it."""
+    if configured() is not None and platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def readable(nbytes: float) -> str:
