@@ -186,7 +186,7 @@ class Plan:
         self.memory += pam.required_bytes(method, n, ks[-1], self.dtype)
         self.steps.append(f"PAM runs by the {method} method.")
         if method == "sampled":
-            pairs = 6 * sampled.sample_size(ks[-1]) ** 2 + n * (1_500 + 4 * ks[-1])
+            pairs = 9 * sampled.sample_size(ks[-1]) ** 2 + n * (1_500 + 4 * ks[-1])
             self.seconds += len(ks) * pairs * (self.pair_seconds + 1e-9)
         else:
             self._sweeps(len(ks) * (16 if method == "classic" else 5), 4e-10)

@@ -155,11 +155,16 @@ def medoids_of(
     def judged(chosen: Array) -> Medoids:
         return Medoids(chosen, filling.rectangle(source, chosen, judges), many_weights)
 
-    medoids = judged(few[solve(sample, k, few_weights)])
-    # A finer partition brings the best candidates from outside: a rare type gets its own cluster.
-    finer = judged(few[solve(sample, min(k + k // 2 + 3, len(few)), few_weights)])
-    outsiders = _screened(source, points, judges, finer, rng)
-    del finer, sample
+    # A finer partition gives a rare type its own medoid. A coarser one gives a type that was split
+    # a central medoid again, which single swaps cannot: either half alone serves it badly.
+    sizes = k, min(k + k // 2 + 3, len(few)), max(2 * k // 3, 1)
+    own, finer, coarser = (solve(sample, size, few_weights) for size in sizes)
+    pool = np.unique(np.r_[own, finer, coarser])
+    block = filling.rectangle(sample, slice(0, len(few)), pool)
+    rebuilt = Medoids.built(block, pool, few_weights, k).chosen
+    del block, sample
+    outsiders = _screened(source, points, judges, judged(few[finer]), rng)
+    medoids = min((judged(few[start]) for start in (own, rebuilt)), key=lambda found: found.loss)
     for _ in range(_ROUNDS):
         before = medoids.loss
         candidates = np.union1d(outsiders, _screened(source, points, judges, medoids, rng))

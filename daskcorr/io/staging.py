@@ -121,6 +121,7 @@ def reader_of(table: Table) -> BlockReader:
         return reader
     scratch = Scratch(table.nbytes, "a copy of the data")
     pieces = table.scan(functools.partial(_spool, scratch), label="reading")
+    pieces = [replace(piece, scratch=scratch) for piece in pieces]  # not the workers' copies
     return BlockReader(_from_pieces(table, [pieces], table.shape[1:], table.empty_block()))
 
 
