@@ -147,8 +147,8 @@ def solve(
 def _sampled(
     source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator
 ) -> Partition:
-    def solve_sample(sample: Source, k: int, weights: Array) -> Array:
-        return _fast(sample, np.arange(sample.n), k, weights, rng).chosen
+    def solve_sample(sample: Source, k: int, weights: Array, start: Array) -> Array:
+        return _fast(sample, np.arange(sample.n), k, weights, rng, start).chosen
 
     source = for_reuse(source) if source.by_passes else source
     medoids = sampled.medoids_of(source, points, k, weights, rng, solve_sample)
@@ -159,7 +159,12 @@ def _sampled(
 
 
 def _fast(
-    source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator
+    source: Source,
+    points: Array,
+    k: int,
+    weights: Array,
+    rng: np.random.Generator,
+    start: Array = None,
 ) -> Medoids:
     """Swap within a shortlist until it is spent, then sweep all candidates for the next one."""
     n = len(points)
@@ -169,7 +174,7 @@ def _fast(
         rows = slice(0, n) if n == source.n else points
         return filling.rectangle(source, rows, points[candidates])
 
-    shortlist = np.sort(rng.choice(n, size, replace=False))
+    shortlist = np.sort(rng.choice(n, size, replace=False) if start is None else start)
     medoids = Medoids.built(distances_to(shortlist), shortlist, weights, k)
     each = max(_SHORTLIST // k, 3)
     if n > 8 * size:  # an eighth of a sweep finds most swaps, and leaves the full one few to redo

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskcorr.cluster.swaps import Medoids
+from daskcorr.cluster.swaps import Medoids, no_state
 from daskcorr.kernels.groups import capped_sums
 from daskcorr.kernels.medoids import nearest_two
 from daskcorr.pairwise import filling
@@ -26,9 +26,10 @@ _SURVIVORS = 4
 _OFFERED = 256
 _ROUNDS = 4
 _SETTLED = 3e-4
+_KICKS = 3
 _PIECE = 16_384
 
-Solver = Callable[[Source, int, Array], Array]
+Solver = Callable[[Source, int, Array, Array], Array]
 
 
 def sample_size(k: int) -> int:
@@ -142,10 +143,37 @@ def _screened(
     return candidates
 
 
+def _best_on_sample(sample: Source, k: int, weights: Array, solve: Solver) -> Array:
+    """Swap-optimal medoids, improved by moving one to another cluster and solving again.
+
+    Where a type is split in two and a rare one has no medoid, no single swap gains: either half's
+    medoid alone serves the whole type badly. It gains once that medoid has moved to the centre.
+    """
+    everyone = slice(0, sample.n)
+
+    def solved(start: Array) -> Medoids:
+        chosen = solve(sample, k, weights, start)
+        return Medoids(chosen, filling.rectangle(sample, chosen, everyone), weights)
+
+    best = solved(None)
+    for _ in range(_KICKS):
+        table = best.swept(sample, np.arange(sample.n), None, no_state(sample.n))
+        losses = table[:-1] + table[-1]
+        losses[best.state[0][0], np.arange(sample.n)] = losses[:, best.chosen] = np.inf
+        slot, candidate = np.unravel_index(losses.argmin(), losses.shape)
+        if np.isinf(losses[slot, candidate]):
+            break
+        moved = solved(np.r_[np.delete(best.chosen, slot), candidate])
+        if moved.loss >= best.loss:
+            break
+        best = moved
+    return best.chosen
+
+
 def medoids_of(
     source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator, solve: Solver
 ) -> Array:
-    """Positions in `source` of k medoids for `points`. `solve` is swap-optimal PAM."""
+    """Positions in `source` of k medoids for `points`. `solve` is swap-optimal PAM from a start."""
     few, few_weights = _drawn(weights, sample_size(k), rng)
     many, many_weights = _drawn(weights, max(JUDGES, sample_size(k)), rng)
     few, judges = points[few], points[many]
@@ -155,16 +183,11 @@ def medoids_of(
     def judged(chosen: Array) -> Medoids:
         return Medoids(chosen, filling.rectangle(source, chosen, judges), many_weights)
 
-    # A finer partition gives a rare type its own medoid. A coarser one gives a type that was split
-    # a central medoid again, which single swaps cannot: either half alone serves it badly.
-    sizes = k, min(k + k // 2 + 3, len(few)), max(2 * k // 3, 1)
-    own, finer, coarser = (solve(sample, size, few_weights) for size in sizes)
-    pool = np.unique(np.r_[own, finer, coarser])
-    block = filling.rectangle(sample, slice(0, len(few)), pool)
-    rebuilt = Medoids.built(block, pool, few_weights, k).chosen
-    del block, sample
+    # A finer partition brings the best candidates from outside: a rare type gets its own cluster.
+    finer = solve(sample, min(k + k // 2 + 3, len(few)), few_weights, None)
+    medoids = judged(few[_best_on_sample(sample, k, few_weights, solve)])
+    del sample
     outsiders = _screened(source, points, judges, judged(few[finer]), rng)
-    medoids = min((judged(few[start]) for start in (own, rebuilt)), key=lambda found: found.loss)
     for _ in range(_ROUNDS):
         before = medoids.loss
         candidates = np.union1d(outsiders, _screened(source, points, judges, medoids, rng))
