@@ -162,7 +162,7 @@ class Plan:
         if method in linkage.METHODS:
             self._tree(method)
         else:
-            self._pam(ks, pam.resolved("auto" if method == "pam" else method, n, k))
+            self._pam(ks, pam.resolved(method, n, k))
         self.seconds += (
             0.4 * n_boot * (self.seconds - before) / (1 if method in linkage.METHODS else len(ks))
         )

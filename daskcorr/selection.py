@@ -64,7 +64,7 @@ def choose_k(
         tree = linkage.linkage(distances.with_source(source), method=method, checkpoint=checkpoint)
         labels = [cuts.labels_at(tree["linkage"].to_numpy(), k) for k in ks]
     else:
-        solve = partial(_pam, points, "auto" if method == "pam" else method, random_state)
+        solve = partial(_pam, points, method, random_state)
         # A small problem cannot use several threads, but several of them can.
         fits = (
             run(solve, ks, source, local=True)

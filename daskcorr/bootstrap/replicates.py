@@ -28,8 +28,7 @@ class Clustering:
             return np.arange(len(points))
         if self.method in linkage.METHODS:
             return cuts.labels_at(linkage.solve(source, points, self.method), self.k)
-        method = "auto" if self.method == "pam" else self.method
-        return pam.solve(source, points, self.k, method, rng).labels
+        return pam.solve(source, points, self.k, self.method, rng).labels
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 While the clusters' own matrix does not fit, a sweep finds each cluster's nearest few, and the
 merges that those lists prove are made, with single distances computed where a proof needs them.
-Then one last sweep fills the matrix, and the chain
-finishes. Where the lists prove little, as along a chain of ever wider gaps or around one growing
-cluster, the chain runs on rows that are computed as it needs them.
+Then one last sweep fills the matrix, and the chain finishes. Where the lists prove little, as
+along a chain of ever wider gaps or around one growing cluster, the chain runs on rows that are
+computed as it needs them.
 """
 
 import itertools

@@ -94,7 +94,7 @@ def as_result(
 
 def resolved(method: str, n: int, k: int) -> str:
     """The method that will run. It depends on the problem alone, never on the machine."""
-    if method == "auto":
+    if method in ("auto", "pam"):  # beside the linkages, the choice is called "pam"
         method = "classic" if n <= CLASSIC_UP_TO else "fast" if n <= FAST_UP_TO else "sampled"
     return "fast" if method == "sampled" and n <= sampled.sample_size(k) else method
 

@@ -86,11 +86,10 @@ class _Panel:
 def _scores(source: Source, panel: _Panel, task: tuple[Array, Array]) -> Array:
     """What each candidate would cost the judges of its own cluster."""
     candidates, clusters = task
-    whole_chunks = not (source.is_computed or source.is_local)
     view = (
-        Held(source, panel.points, candidates)
-        if whole_chunks
-        else source.view(panel.points, candidates)
+        source.view(panel.points, candidates)
+        if source.is_at_hand
+        else Held(source, panel.points, candidates)
     )
     scores, order = np.zeros(len(candidates)), np.argsort(clusters, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(clusters[order])) + 1):
@@ -129,7 +128,7 @@ def _screened(
         starts = np.searchsorted(slots[0, seated], np.arange(k + 1))
         panel = _Panel(judges[seated], reach[1, seated], medoids.weights[seated], starts)
         step = min(_PIECE * _SCREENS[0] * 8 // size, _PIECE * 2, max(len(candidates) // 8, 1))
-        if not (source.is_computed or source.is_local):
+        if not source.is_at_hand:
             step = max(memory.allowance(8 * len(seated) * 1024, 0.5) // (8 * len(seated)), 1)
         tasks = [(candidates[span], clusters[span]) for span in tiling.spans(len(candidates), step)]
         scores = np.concatenate(

@@ -42,7 +42,7 @@ def rectangle(source: Source, rows: Selection, cols: Selection, *, local: bool =
     if source.by_passes:
         grid = sweeps.grid(out.shape, source.pass_shape(16))
     else:
-        multiple = 16 if source.is_computed or source.is_local else source.tile_shape[0]
+        multiple = 16 if source.is_at_hand else source.tile_shape[0]
         seconds = out.size * source.pair_seconds
         step = tiling.task_spans(max(out.shape), seconds, multiple=multiple, local=local)[0].stop
         grid = sweeps.grid(out.shape, (len(out), step) if wide else (step, out.shape[1]))

@@ -94,6 +94,11 @@ class Source(abc.ABC):
         return int(self.n_rows * self.n * self.dtype.itemsize)
 
     @property
+    def is_at_hand(self) -> bool:
+        """Whether a scattered tile costs only its entries, and not whole chunks or passes."""
+        return self.is_computed or self.is_local
+
+    @property
     def mirrors(self) -> bool:
         """Whether the whole matrix should be made from its upper triangle."""
         return self.is_square
