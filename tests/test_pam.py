@@ -146,8 +146,9 @@ def test_sampled_gives_one_answer_from_memory_scratch_files_and_stores(everywher
             xr.testing.assert_identical(found, expected)
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("seed", [4, pytest.param(7, marks=pytest.mark.exhaustive)])
 def test_auto_samples_an_atlas_and_finds_a_rare_type(seed):
+    """The types are drawn with PAM's own seed, which must not bias its samples."""
     rng = np.random.default_rng(seed)
     types = rng.choice(8, 60_000, p=[0.005, 0.15, 0.15, 0.15, 0.15, 0.15, 0.15, 0.095])
     values = 4 * rng.normal(size=(8, 30))[types] + rng.normal(size=(60_000, 30))

@@ -6,10 +6,11 @@ import numpy as np
 import xarray as xr
 
 from daskcorr.cluster import partitions, sampled
-from daskcorr.cluster.swaps import Medoids, no_state
+from daskcorr.cluster.shortlists import SHORTLIST, swap_optimal
+from daskcorr.cluster.swaps import Medoids
 from daskcorr.errors import InputError, one_of, seed
 from daskcorr.io.labels import in_order
-from daskcorr.kernels.medoids import TIE, best_losses, weighted_sum
+from daskcorr.kernels.medoids import weighted_sum
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
@@ -20,7 +21,6 @@ from daskcorr.types import Array
 METHODS = ("auto", "classic", "fast", "sampled")
 CLASSIC_UP_TO = 2_000
 FAST_UP_TO = 50_000
-_SHORTLIST = 256
 
 
 class Partition(NamedTuple):
@@ -103,7 +103,7 @@ def required_bytes(method: str, n: int, k: int, dtype: Array) -> int:
     """The memory that a method needs beside its source. More than the budget is refused."""
     needed = {
         "classic": n * (n * dtype.itemsize + 16 * k),
-        "fast": n * (24 * k + max(_SHORTLIST, 3 * k) * dtype.itemsize),
+        "fast": n * (24 * k + max(SHORTLIST, 3 * k) * dtype.itemsize),
         "sampled": sampled.needed_bytes(n, k),
     }[method]
     way_out = {
@@ -137,7 +137,7 @@ def solve(
         matrix = filling.in_memory(partitions.among(source, points)).matrix
         medoids = Medoids.built(matrix, np.arange(len(points)), weights, k)
     elif ran == "fast":
-        medoids = _fast(for_reuse(source), points, k, weights, rng)
+        medoids = swap_optimal(for_reuse(source), points, k, weights, rng)
     else:
         return _sampled(source, points, k, weights, rng)
     labels, order = partitions.by_first_appearance(medoids.nearest())
@@ -147,58 +147,9 @@ def solve(
 def _sampled(
     source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator
 ) -> Partition:
-    def solve_sample(sample: Source, k: int, weights: Array, start: Array) -> Array:
-        return _fast(sample, np.arange(sample.n), k, weights, rng, start).chosen
-
     source = for_reuse(source) if source.by_passes else source
-    medoids = sampled.medoids_of(source, points, k, weights, rng, solve_sample)
+    medoids = sampled.medoids_of(source, points, k, weights, rng)
     slots, reach = sampled.assigned(source, points, medoids)
     slots[np.searchsorted(points, medoids)] = np.arange(k)
     labels, order = partitions.by_first_appearance(slots)
     return Partition(labels, medoids[order], weighted_sum(reach, weights), "sampled", False)
-
-
-def _fast(
-    source: Source,
-    points: Array,
-    k: int,
-    weights: Array,
-    rng: np.random.Generator,
-    start: Array = None,
-) -> Medoids:
-    """Swap within a shortlist until it is spent, then sweep all candidates for the next one."""
-    n = len(points)
-    size = min(n, max(_SHORTLIST // 2, 2 * k))
-
-    def distances_to(candidates: Array) -> Array:
-        rows = slice(0, n) if n == source.n else points
-        return filling.rectangle(source, rows, points[candidates])
-
-    shortlist = np.sort(rng.choice(n, size, replace=False) if start is None else start)
-    medoids = Medoids.built(distances_to(shortlist), shortlist, weights, k)
-    each = max(_SHORTLIST // k, 3)
-    if n > 8 * size:  # an eighth of a sweep finds most swaps, and leaves the full one few to redo
-        sample = rng.choice(n, n // 8, replace=False)
-        losses = best_losses(medoids.estimated(source, points, sample))[points]
-        shortlist = _most_promising(losses, medoids.state[0][0], each)
-        block = distances_to(shortlist)
-        medoids.descend(medoids.table(block), block, shortlist)
-    table, swept = None, no_state(n)
-    while True:
-        table = medoids.swept(source, points, table, swept)
-        swept = medoids.state[0].copy(), medoids.state[1].copy()
-        losses = best_losses(table)[points]
-        if losses.min() >= medoids.loss * (1 - TIE):
-            return medoids
-        shortlist = _most_promising(losses, swept[0][0], each)
-        part = table.take(points[shortlist], axis=1)
-        if not medoids.descend(part, distances_to(shortlist), shortlist):
-            return medoids
-
-
-def _most_promising(losses: Array, clusters: Array, each: int) -> Array:
-    """The best candidates of every cluster: those that lose a little now may gain after a swap."""
-    order = np.argsort(losses)
-    order = order[np.argsort(clusters[order], kind="stable")]
-    rank = np.arange(len(order)) - np.searchsorted(clusters[order], clusters[order])
-    return np.sort(order[rank < each])

@@ -4,16 +4,16 @@ A small sample is solved to the end, which settles where the medoids go. Then ea
 members are screened on growing samples of the cluster, and the survivors are offered as swaps.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from daskcorr.cluster.shortlists import firsts, swap_optimal
 from daskcorr.cluster.swaps import Medoids, no_state
 from daskcorr.kernels.groups import capped_sums
 from daskcorr.kernels.medoids import nearest_two
 from daskcorr.pairwise import filling
-from daskcorr.pairwise.reuse import for_reuse
+from daskcorr.pairwise.reuse import for_reuse, is_cheap
 from daskcorr.pairwise.sources import Held, Source
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
@@ -28,8 +28,6 @@ _ROUNDS = 4
 _SETTLED = 3e-4
 _KICKS = 3
 _PIECE = 16_384
-
-Solver = Callable[[Source, int, Array, Array], Array]
 
 
 def sample_size(k: int) -> int:
@@ -103,19 +101,6 @@ def _scores(source: Source, panel: _Panel, task: tuple[Array, Array]) -> Array:
     return scores
 
 
-def _firsts(groups: Array, order: Array, counts: Array) -> Array:
-    """The first `counts[g]` of each group g in `order`, group by group."""
-    order = order[np.argsort(groups[order].astype(np.min_scalar_type(len(counts))), kind="stable")]
-    sizes = np.bincount(groups, minlength=len(counts))
-    starts = np.cumsum(sizes) - sizes
-    return np.concatenate(
-        [
-            order[start : start + n]
-            for start, n in zip(starts, np.minimum(counts, sizes), strict=True)
-        ]
-    )
-
-
 def _screened(
     source: Source, points: Array, judges: Array, medoids: Medoids, rng: np.random.Generator
 ) -> Array:
@@ -124,7 +109,7 @@ def _screened(
     candidates, clusters = points, assigned(source, points, medoids.chosen)[0]
     shuffled = rng.permutation(len(judges))
     for size in _SCREENS:
-        seated = _firsts(slots[0], shuffled, np.full(k, size))
+        seated = firsts(slots[0], shuffled, np.full(k, size))
         starts = np.searchsorted(slots[0, seated], np.arange(k + 1))
         panel = _Panel(judges[seated], reach[1, seated], medoids.weights[seated], starts)
         step = min(_PIECE * _SCREENS[0] * 8 // size, _PIECE * 2, max(len(candidates) // 8, 1))
@@ -137,32 +122,28 @@ def _screened(
         share = (
             np.bincount(clusters, minlength=k) // 8 if size != _SCREENS[-1] else np.zeros(k, int)
         )
-        kept = np.sort(_firsts(clusters, np.argsort(scores), np.maximum(share, _SURVIVORS)))
+        kept = np.sort(firsts(clusters, np.argsort(scores), np.maximum(share, _SURVIVORS)))
         candidates, clusters = candidates[kept], clusters[kept]
     return candidates
 
 
-def _best_on_sample(sample: Source, k: int, weights: Array, solve: Solver) -> Array:
+def _best_on_sample(sample: Source, k: int, weights: Array, rng: np.random.Generator) -> Array:
     """Swap-optimal medoids, improved by moving one to another cluster and solving again.
 
     Where a type is split in two and a rare one has no medoid, no single swap gains: either half's
     medoid alone serves the whole type badly. It gains once that medoid has moved to the centre.
     """
-    everyone = slice(0, sample.n)
-
-    def solved(start: Array) -> Medoids:
-        chosen = solve(sample, k, weights, start)
-        return Medoids(chosen, filling.rectangle(sample, chosen, everyone), weights)
-
-    best = solved(None)
+    everyone = np.arange(sample.n)
+    best = swap_optimal(sample, everyone, k, weights, rng)
     for _ in range(_KICKS):
-        table = best.swept(sample, np.arange(sample.n), None, no_state(sample.n))
+        table = best.swept(sample, everyone, None, no_state(sample.n))
         losses = table[:-1] + table[-1]
-        losses[best.state[0][0], np.arange(sample.n)] = losses[:, best.chosen] = np.inf
+        losses[best.state[0][0], everyone] = losses[:, best.chosen] = np.inf
         slot, candidate = np.unravel_index(losses.argmin(), losses.shape)
         if np.isinf(losses[slot, candidate]):
             break
-        moved = solved(np.r_[np.delete(best.chosen, slot), candidate])
+        start = np.r_[np.delete(best.chosen, slot), candidate]
+        moved = swap_optimal(sample, everyone, k, weights, rng, start)
         if moved.loss >= best.loss:
             break
         best = moved
@@ -170,21 +151,25 @@ def _best_on_sample(sample: Source, k: int, weights: Array, solve: Solver) -> Ar
 
 
 def medoids_of(
-    source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator, solve: Solver
+    source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator
 ) -> Array:
-    """Positions in `source` of k medoids for `points`. `solve` is swap-optimal PAM from a start."""
+    """Positions in `source` of k medoids for `points`."""
+    # A stream of its own: rows simulated or sampled with the same seed would bias the samples.
+    rng = np.random.default_rng(rng.integers(2**63, size=4))
     few, few_weights = _drawn(weights, sample_size(k), rng)
     many, many_weights = _drawn(weights, max(JUDGES, sample_size(k)), rng)
     few, judges = points[few], points[many]
+    source = source.holding(judges)
     sample = source.compact(few)
-    sample = for_reuse(sample) if not sample.is_computed or sample.pair_seconds > 4e-9 else sample
+    sample = sample if is_cheap(sample) else for_reuse(sample)
 
     def judged(chosen: Array) -> Medoids:
         return Medoids(chosen, filling.rectangle(source, chosen, judges), many_weights)
 
     # A finer partition brings the best candidates from outside: a rare type gets its own cluster.
-    finer = solve(sample, min(k + k // 2 + 3, len(few)), few_weights, None)
-    medoids = judged(few[_best_on_sample(sample, k, few_weights, solve)])
+    more = min(k + k // 2 + 3, len(few))
+    finer = swap_optimal(sample, np.arange(len(few)), more, few_weights, rng).chosen
+    medoids = judged(few[_best_on_sample(sample, k, few_weights, rng)])
     del sample
     outsiders = _screened(source, points, judges, judged(few[finer]), rng)
     for _ in range(_ROUNDS):

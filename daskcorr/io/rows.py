@@ -1,5 +1,6 @@
 """A matrix in scratch files, from which any rows can be read quickly."""
 
+import copy
 import itertools
 from collections.abc import Sequence
 
@@ -23,6 +24,13 @@ class DiskRows:
         self.shape, self.dtype = (spans[-1].stop, width), np.dtype(dtype)
         self._row_bytes = width * self.dtype.itemsize
         self._scratch = Scratch(self.shape[0] * self._row_bytes, what)
+        self._held: tuple[Array, Array] | None = None
+
+    def holding(self, rows: Array) -> "DiskRows":
+        """The same matrix, with the ascending `rows` kept in memory."""
+        twin = copy.copy(self)
+        twin._held = rows, self[rows]
+        return twin
 
     def write(self, top: int, values: Array, left: int = 0) -> None:
         """Write `values` at (top, left). They must lie within one span."""
@@ -36,6 +44,10 @@ class DiskRows:
                 file.write(line.data)
 
     def __getitem__(self, rows: Array) -> Array:
+        if self._held and not isinstance(rows, slice):
+            places = np.searchsorted(self._held[0][:-1], rows)
+            if (self._held[0][places] == rows).all():
+                return self._held[1].take(places, axis=0)
         wanted = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         out, order = np.empty((len(wanted), self.shape[1]), self.dtype), np.argsort(wanted)
         numbers = np.searchsorted(self.starts, wanted[order], "right") - 1

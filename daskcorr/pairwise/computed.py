@@ -61,8 +61,18 @@ class Computed(Source):
     def view(self, rows: Selection, cols: Selection) -> View:
         return _Gathered(self, rows, cols)
 
+    def _has_room_for(self, chosen: Array) -> bool:
+        return memory.fits(4 * len(chosen) * self.profiles.shape[1] * self.profiles.dtype.itemsize)
+
+    def holding(self, chosen: Array) -> Source:
+        if self.scatters_well or not self._has_room_for(chosen):
+            return self
+        twin = copy.copy(self)
+        twin.profiles = self.profiles.holding(chosen)
+        return twin
+
     def compact(self, chosen: Array) -> Source:
-        if not memory.fits(4 * len(chosen) * self.profiles.shape[1] * self.profiles.dtype.itemsize):
+        if not self._has_room_for(chosen):
             return self.take(chosen)
         sample = copy.copy(self)
         Source.__init__(sample, self.take(chosen).facts, self.dtype)

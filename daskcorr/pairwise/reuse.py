@@ -30,6 +30,11 @@ def keeping(
     return STORED if by_passes or (is_slow and has_room) else RECOMPUTED
 
 
+def is_cheap(source: Source) -> bool:
+    """Whether a tile is computed about as fast as it would be copied or sent."""
+    return source.is_computed and source.pair_seconds < 4e-9
+
+
 def for_reuse(source: Source) -> Source:
     """The same matrix, kept as `keeping` says."""
     if isinstance(source, InMemory | _RowFiles):
@@ -43,7 +48,7 @@ def for_reuse(source: Source) -> Source:
     )
     if way == HELD:
         held = filling.in_memory(source)
-        held.cheaper = source if source.is_computed and source.pair_seconds < 4e-9 else None
+        held.cheaper = source if is_cheap(source) else None
         return held
     if way == RECOMPUTED or (source.is_local and not (source.by_passes or source.is_computed)):
         return source

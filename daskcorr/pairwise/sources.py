@@ -123,6 +123,10 @@ class Source(abc.ABC):
         """`take`, for a sample that will be swept many times."""
         return self.take(chosen)
 
+    def holding(self, chosen: Array) -> "Source":
+        """The same matrix, ready for many tiles of the profiles at the ascending `chosen`."""
+        return self
+
 
 class View:
     """A block of a source. Its tiles are chosen by their places within the block."""
