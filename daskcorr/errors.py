@@ -1,5 +1,6 @@
 """The errors that a user can mend, and checks of plain arguments."""
 
+import math
 import numbers
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -26,6 +27,16 @@ def whole_number(name: str, value: Any, *, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
+
+
+def number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    """`value` as a float, if it is a finite number within these limits."""
+    if not (
+        isinstance(value, numbers.Real) and math.isfinite(value) and least <= float(value) <= most
+    ):
+        limits = f" from {least:g}" * (least > -math.inf) + f" to {most:g}" * (most < math.inf)
+        raise InputError(f"{name} must be a number{limits}, not {value!r}")
+    return float(value)
 
 
 def seed(random_state: Any) -> int:

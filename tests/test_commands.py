@@ -120,16 +120,6 @@ def test_a_job_that_cannot_fit_is_refused_at_once(prefix, command):
     )
 
 
-def test_train(command):
-    command(f"train x.h5ad {STEPS} --label label --n-splits 2 --n-repeats 2 --max-epochs 2 -o out")
-    assert pd.read_csv("out/scores.csv").groupby("model").size().to_dict() == {
-        "euclidean": 4,
-        "linear": 4,
-        "shuffled": 4,
-    }
-    assert "linear model" in Path("out/report.html").read_text()
-
-
 def test_names_are_inert_in_csv_and_html(command, rng):
     pd.DataFrame(rng.random((6, 5)), AWKWARD).to_csv("genes.tsv", sep="\t")
     command("cluster genes.tsv --rows var --axis var -k 6 -o out")

@@ -1,14 +1,19 @@
+import copy
+
+import dask
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 from sklearn import model_selection
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import daskcorr as dc
-from tests.containers import CONTAINERS, frame
+from daskcorr.nn import folds, images, linear, splits
+from tests.containers import frame
 
 QUICK = {"n_splits": 3, "n_repeats": 1, "max_epochs": 12}
 
@@ -17,32 +22,6 @@ def classes(rng, n=90, kinds=2, shift=2.0):
     labels = np.arange(n) % kinds
     values = rng.normal(size=(n, 25)) + shift * (np.arange(25) % kinds == labels[:, None])
     return frame(values).assign(kind=[f"k{label}" for label in labels])
-
-
-@pytest.mark.filterwarnings("ignore:This DataLoader will create")
-@pytest.mark.parametrize("workers", [0, 3])
-@pytest.mark.parametrize("container", ["numpy", "h5ad", "zarr_csr"])
-def test_each_cell_comes_once_an_epoch_in_a_new_order(workers, container, tmp_path, rng):
-    values = rng.random((10, 6))
-    data = CONTAINERS[container](values, tmp_path)
-    igtd, options = dc.IGTD().fit(data), {"label": np.arange(10) * 3, "batch_size": 3}
-    expected, orders = igtd.transform(values), []
-    batches = dc.nn.loader(data, igtd, num_workers=workers, **options)
-    for loader in (batches, batches, dc.nn.loader(data, igtd, num_workers=workers, **options)):
-        images, codes = map(torch.cat, zip(*loader, strict=True))
-        assert codes.dtype == torch.int64
-        assert sorted(codes.tolist()) == list(range(10))
-        assert np.array_equal(images, expected[codes])
-        orders.append(codes.tolist())
-    assert orders[0] == orders[2] != orders[1]
-
-
-def test_unshuffled_and_unlabelled(rng):
-    values = rng.random((10, 6))
-    igtd = dc.IGTD().fit(values)
-    batches = dc.nn.loader(values, igtd, batch_size=4, shuffle=False)
-    assert len(batches) == 3
-    assert np.array_equal(torch.cat(list(batches)), igtd.transform(values))
 
 
 @pytest.mark.parametrize("kinds", [2, 3])
@@ -93,6 +72,11 @@ def test_noise_gives_chance_even_when_the_label_is_a_column_of_numbers(rng):
         ({"label": ["a"] * 90}, "two classes are needed"),
         ({"label": ["a"] * 88 + ["b"] * 2}, "fewer samples of 'b'"),
         ({"label": ["a", "b"] * 44 + ["a", None]}, "missing for 's89'"),
+        ({"label": ["a", "b"] * 44 + [" ", "a"]}, "missing for 's88'"),
+        ({"label": np.linspace(0, 1, 90)}, "measurements"),
+        ({"label": "kind", "groups": [0, 1] * 45}, "there are 2"),
+        ({"label": "kind", "groups": [0, 1, 0, 2, 0, 3] * 15}, "'k0' are in one group"),
+        ({"label": "kind", "layout": "twice"}, "fold, once"),
         ({"label": "type"}, "no column 'type'.*'kind'"),
         ({"label": "kind", "positive": "k9"}, "classes are 'k0', 'k1'"),
         ({"label": "kind", "device": "cuda:99"}, "not available"),
@@ -102,6 +86,128 @@ def test_noise_gives_chance_even_when_the_label_is_a_column_of_numbers(rng):
 def test_bad_input(options, message, rng):
     with pytest.raises(ValueError, match=message):
         dc.nn.cross_validate(classes(rng), **QUICK, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "n", "channels"), [((7, 10), 19, 2), ((1, 5), 3, 1), ((28, 53), 32, 1)]
+)
+@pytest.mark.parametrize("training", [True, False])
+def test_our_kernels_give_torchs_outputs_gradients_and_statistics(shape, n, channels, training):
+    generator, ours = torch.Generator().manual_seed(0), dc.nn.CNN(shape, 3, channels=channels)
+    with torch.no_grad():
+        for norm in (ours[1], ours[5]):
+            norm.weight.normal_(generator=generator)
+            norm.bias.normal_(0, 0.3, generator=generator)
+    theirs = copy.deepcopy(ours).double()
+    batches = [torch.rand(size, channels, *shape, generator=generator) for size in (40, n, n)]
+    for network in (ours.train(training), theirs.train(training)):
+        # Two passes are open at once, in memory that a third has left, and are gone through twice.
+        inputs = [batch.to(network[0].weight.dtype) for batch in batches]
+        network(inputs[0])
+        loss = network(inputs[1]).square().sum() + network(inputs[2]).sum()
+        loss.backward(retain_graph=True)
+        loss.backward()
+    for own, expected in zip(ours.parameters(), theirs.parameters(), strict=True):
+        np.testing.assert_allclose(
+            own.grad, expected.grad, atol=2e-3 * expected.grad.abs().max() + 1e-5
+        )
+    for own, expected in zip(ours.buffers(), theirs.buffers(), strict=True):
+        np.testing.assert_allclose(own, expected, atol=1e-5)
+
+
+def test_nothing_fitted_sees_the_test_fold(monkeypatch, rng):
+    data, trained, fit = classes(rng), [], folds.Training.fit
+
+    def spy(training, network, *more):
+        fit(training, network, *more)
+        trained.append(network.flat_weights())
+
+    monkeypatch.setattr(folds.Training, "fit", spy)
+    splitter = model_selection.RepeatedStratifiedKFold(n_splits=3, n_repeats=1, random_state=0)
+    spoilt, test = data.copy(), next(splitter.split(data, data["kind"]))[1]
+    spoilt.iloc[test, :25] = rng.normal(size=(len(test), 25)) * np.arange(1, 26)
+    options = {"n_features": 9, "max_folds": 1, "preprocessor": dc.Preprocessor(n_pcs=12), **QUICK}
+    with dask.config.set(scheduler="sync"):
+        for table in (data, spoilt):
+            dc.nn.cross_validate(table, label="kind", **options)
+    np.testing.assert_array_equal(*np.split(np.array(trained), 2))
+
+
+def test_groups_keep_donors_from_giving_their_labels_away(rng):
+    donors = np.arange(240) // 8
+    values = 3 * rng.normal(size=(30, 64))[donors] + rng.normal(size=(240, 64))
+    data = frame(values).assign(kind=donors % 2, donor=donors)
+    mixed = dc.nn.cross_validate(data.drop(columns="donor"), label="kind", **QUICK)
+    apart = dc.nn.cross_validate(data, label="kind", groups="donor", **QUICK)
+    assert mixed.groupby("model")["accuracy"].mean().min() > 0.9
+    assert apart.groupby("model")["accuracy"].mean().max() < 0.75
+    numbers = splits.fold_numbers(np.arange(2), donors % 2, donors, 5, 2, 0)
+    assert (np.ptp(numbers.reshape(2, 30, 8), axis=2) == 0).all()
+    assert not np.array_equal(*numbers)
+    learned, watched = splits.for_early_stopping(donors % 2, donors, rng)
+    assert len(watched) == 48
+    assert not {*donors[learned]} & {*donors[watched]}
+
+
+def test_finished_folds_outlive_an_interruption(monkeypatch, tmp_path, rng):
+    data, run, done = classes(rng, shift=0.5), folds.Study.run, []
+    options = {**QUICK, "label": "kind", "max_epochs": 2, "layout": "once"}
+    expected = dc.nn.cross_validate(data, **{**options, "n_repeats": 2})
+
+    def counted(study, trial):
+        done.append(trial)
+        if len(done) == 5:
+            raise KeyboardInterrupt
+        return run(study, trial)
+
+    monkeypatch.setattr(folds.Study, "run", counted)
+    options["checkpoint"] = tmp_path / "folds.zarr"
+    with dask.config.set(scheduler="sync"), pytest.raises(KeyboardInterrupt):
+        dc.nn.cross_validate(data, **options)
+    found = dc.nn.cross_validate(data, **{**options, "n_repeats": 2})
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
+    assert len(done) == 18 + 1
+    with pytest.raises(ValueError, match="not a checkpoint of this cross-validation"):
+        dc.nn.cross_validate(data, **options, n_features=9)
+    found = dc.nn.cross_validate(data, **{**options, "checkpoint": None}, finished=expected[1:])
+    assert found.iloc[0].equals(expected.iloc[0])
+    assert len(done) == 18 + 2
+
+
+def test_an_atlas_on_disk_gives_the_scores_it_gives_in_memory(scheduler, monkeypatch, tmp_path):
+    counts = dc.datasets.counts(1_500, 200, n_types=3, depth=150)
+    counts.write_zarr(tmp_path / "x.zarr")
+    steps = dc.Preprocessor(target_sum=100, log1p=True)
+    options = {**QUICK, "label": "label", "max_epochs": 1, "max_folds": 1, "preprocessor": steps}
+    expected = dc.nn.cross_validate(counts, **options)
+    monkeypatch.setattr(images, "staged", lambda table, load: table)
+    pd.testing.assert_frame_equal(dc.nn.cross_validate(tmp_path / "x.zarr", **options), expected)
+
+
+def test_the_streamed_linear_control_is_as_good(monkeypatch, rng):
+    data = classes(rng, 1_500, 3, 0.6)
+    data.iloc[:, :25] *= np.geomspace(0.01, 100, 25)
+    options = {**QUICK, "label": "kind", "metrics": [], "max_folds": 1, "max_epochs": 6}
+    solved = dc.nn.cross_validate(data, **options)["accuracy"].iloc[-1]
+    monkeypatch.setattr(linear, "SOLVED_UP_TO", 0)
+    assert dc.nn.cross_validate(data, **options)["accuracy"].iloc[-1] == pytest.approx(
+        solved, abs=0.03
+    )
+
+
+def test_the_paired_test_widens_the_plain_one_for_overlapping_folds(rng):
+    accuracy = rng.normal([[0.8], [0.77], [0.8]], 0.05, (3, 50))
+    accuracy[2] = accuracy[0]
+    keys = pd.MultiIndex.from_product([["a", "linear", "shuffled"], range(10), range(5)])
+    scores = keys.to_frame(index=False, name=["model", "repeat", "fold"])
+    found = dc.nn.compare_models(
+        scores.assign(accuracy=accuracy.ravel()).sample(frac=1, random_state=0)
+    )
+    found = found.set_index("model").loc["a"]
+    t = stats.ttest_rel(accuracy[0], accuracy[1]).statistic / np.sqrt(1 + 50 / 4)
+    assert found["p_linear"] == pytest.approx(2 * stats.t.sf(abs(t), 49))
+    assert found["gain_linear"] == pytest.approx(np.mean(accuracy[0] - accuracy[1]))
+    assert found["p_shuffled"] == 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -115,6 +115,7 @@ def test_stores_of_format_1_still_open():
     assert (matrix.names.tolist(), matrix.metric) == (["s0", "s1", "s2"], "euclidean")
     assert (fit.medoid_names.values.tolist(), fit.loss, fit.k) == (["s1"], 10, 1)
     images = dc.load(folder / "igtd.zarr").transform(frame(np.array([[3, 8]])))
+    assert dc.load(folder / "igtd.zarr").method == "published"
     assert sorted(images.ravel()) == [0, 0, 0.5, 1]
     assert dc.load(folder / "preprocessor.zarr").transform([[6, 0]]).X.tolist() == [[1, -1]]
 

@@ -8,10 +8,13 @@ import click
 from daskcorr import __version__
 from daskcorr.cli.cluster import cluster
 from daskcorr.cli.distances import distances
+from daskcorr.cli.images import images
 from daskcorr.cli.metrics import metrics
 from daskcorr.cli.modules import modules
 from daskcorr.cli.neighbors import neighbors
 from daskcorr.cli.plan import plan
+from daskcorr.cli.predict import predict
+from daskcorr.cli.simulate import simulate
 from daskcorr.cli.train import train
 from daskcorr.errors import InputError, MissingExtraError
 
@@ -39,5 +42,16 @@ def main() -> None:
     """Distances, clusters, their stability and IGTD images from expression data."""
 
 
-for _command in (cluster, distances, metrics, modules, neighbors, plan, train):
+for _command in (
+    cluster,
+    distances,
+    images,
+    metrics,
+    modules,
+    neighbors,
+    plan,
+    predict,
+    simulate,
+    train,
+):
     main.add_command(_command)

@@ -10,8 +10,9 @@ import click
 import dask
 
 from daskcorr.errors import InputError
+from daskcorr.io.channels import Channels, as_channels
 from daskcorr.io.containers import as_table
-from daskcorr.io.folders import OutputFolder, refuse_overlap
+from daskcorr.io.folders import MANIFEST, OutputFolder, refuse_overlap
 from daskcorr.io.staging import staged
 from daskcorr.io.stores import digest, read_mark
 from daskcorr.io.table import Table
@@ -57,6 +58,36 @@ def read(data: Flags, output: Flags) -> Table:
     """The input, which the output must leave alone."""
     refuse_overlap(data["path"], output["target"])
     return as_table(data["path"], **{key: data[key] for key in data.keys() - {"path"}})
+
+
+def read_channels(data: Flags, others: Sequence[Path], output: Flags) -> Channels:
+    """The input and its further channels, each read in the same way."""
+    return as_channels([read({**data, "path": path}, output) for path in (data["path"], *others)])
+
+
+def igtd_options(flags: Flags) -> Flags:
+    """The options of `IGTD` that the flags describe."""
+    found = given({**flags, "channel_weights": flags["channel_weights"] or None})
+    return {"scale": not found.pop("unscaled", False), **found}
+
+
+def saved(path: Path, name: str, kind: type) -> Any:
+    """The estimator in the store at `path`, or in the one called `name` within that folder."""
+    thing = load(path / name if (path / name).exists() else path)
+    if not isinstance(thing, kind):
+        raise InputError(f"{path} holds no {kind.__name__}; give the path of a {name}")
+    return thing
+
+
+def saved_layout(path: Path, steps: Any) -> tuple[Any, Any]:
+    """The layout that `daskcorr images` fitted, and the preprocessing beside it, if any."""
+    from daskcorr.igtd.transformer import IGTD
+
+    if steps:
+        raise InputError("--igtd brings its own preprocessing; leave those flags out")
+    beside = (path if (path / "igtd.zarr").exists() else path.parent) / "preprocessor.zarr"
+    is_ours = (beside.parent / MANIFEST).exists() and beside.exists()
+    return saved(path, "igtd.zarr", IGTD), load(beside) if is_ours else None
 
 
 def stored_distances(data: Flags, output: Flags, *others: Flags) -> Distances | None:
@@ -127,4 +158,11 @@ def write_report(out: OutputFolder, title: str, summary: Any, facts: Flags) -> N
             render(title, findings, sections, {"command": command, **facts}), encoding="utf-8"
         )
     out.close()
-    click.echo("\n".join([*findings, f"Wrote {', '.join(out.names)} to {out.path}"]))
+    click.echo("\n".join([*findings, wrote(out)]))
+
+
+def wrote(out: OutputFolder) -> str:
+    """Where the results are."""
+    return (
+        f"Wrote {', '.join(dict.fromkeys(Path(name).parts[0] for name in out.names))} to {out.path}"
+    )

@@ -82,6 +82,47 @@ metric = group(
 )
 gene_metric = group("metric", *_METRIC)
 
+channels = click.option(
+    "--channel",
+    "channels",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="A further table of the same samples and genes, as another channel; may be repeated.",
+)
+
+igtd = group(
+    "arranging",
+    flag("--n-features", type=COUNT, help="Keep the features that vary most."),
+    flag("--select-by", type=click.Choice(["variance", "sd", "mad"]), default="variance"),
+    flag(
+        "--shape",
+        type=(COUNT, COUNT),
+        metavar="HEIGHT WIDTH",
+        help="The smallest square unless given.",
+    ),
+    flag(
+        "--error",
+        type=click.Choice(["abs", "squared"]),
+        default="abs",
+        help="What the layout minimises.",
+    ),
+    flag("--pixel-distance", type=click.Choice(["euclidean", "manhattan"]), default="euclidean"),
+    flag(
+        "--method",
+        type=click.Choice(["fast", "published"]),
+        default="fast",
+        help="The search for the layout.",
+    ),
+    flag("--unscaled", is_flag=True, help="Do not scale each feature to 0..1."),
+    flag(
+        "--channel-weight",
+        "channel_weights",
+        type=float,
+        multiple=True,
+        help="One for DATA and for each --channel.",
+    ),
+)
+
 output = group(
     "output",
     flag(

@@ -7,12 +7,14 @@ import click
 from daskcorr.cli import options
 from daskcorr.cli.options import COUNT, flag
 
-FILES = ("scores.csv", "report.html")
+FILES = ("scores.csv", "model.zarr", "saliency.csv", "report.html")
 
 
 @click.command()
 @options.data
+@options.channels
 @click.option("--label", required=True, help="The column that holds the classes.")
+@click.option("--groups", help="A column, such as the donor, whose samples stay in one fold.")
 @options.group(
     "study",
     flag(
@@ -23,62 +25,87 @@ FILES = ("scores.csv", "report.html")
         help="A feature distance; repeat to compare several.",
     ),
     flag("--n-splits", type=int, default=10, help="Folds."),
-    flag("--n-repeats", type=COUNT, default=10, help="Repeats of the cross-validation."),
+    flag(
+        "--n-repeats",
+        type=click.IntRange(min=0),
+        default=10,
+        help="Repeats of the cross-validation; 0 only trains the model.",
+    ),
+    flag("--max-folds", type=COUNT, help="Run only this many folds of each repeat."),
+    flag(
+        "--layout",
+        type=click.Choice(["fold", "once"]),
+        default="fold",
+        help="Fit the layout in each fold, or once on all samples.",
+    ),
     flag("--positive", help="Score this class, not the mean over classes."),
+)
+@options.group(
+    "training",
     flag("--max-epochs", type=COUNT, default=100, help="The limit on training."),
-    flag("--n-features", type=COUNT, help="Keep the features that vary most."),
-    flag("--select-by", type=click.Choice(["variance", "sd", "mad"]), default="variance"),
-    flag(
-        "--shape",
-        type=(COUNT, COUNT),
-        metavar="HEIGHT WIDTH",
-        help="The smallest square unless given.",
-    ),
-    flag(
-        "--error",
-        type=click.Choice(["abs", "squared"]),
-        default="abs",
-        help="What the layout minimises.",
-    ),
-    flag("--pixel-distance", type=click.Choice(["euclidean", "manhattan"]), default="euclidean"),
     flag("--device", default="cpu", help="Where torch trains, such as cuda."),
 )
+@options.igtd
 @options.preprocessing
 @options.random_state
 @options.output
 @options.runtime
 def train(
     data: Any,
+    channels: Any,
     label: str,
+    groups: str | None,
     study: Any,
+    training: Any,
+    arranging: Any,
     preprocessing: Any,
     random_state: int,
     output: Any,
     runtime: Any,
 ) -> None:
-    """Cross-validate a CNN on IGTD images of DATA; write scores.csv and report.html.
+    """Cross-validate a CNN on IGTD images of DATA, then train one on all of it.
 
-    A linear model and a shuffled layout run on the same folds, as controls. Preprocessing is
-    fitted in each training fold.
+    It writes scores.csv, model.zarr, saliency.csv and report.html. A linear model and a shuffled
+    layout run on the same folds, as controls. Preprocessing is fitted in each training fold. The
+    model has the metric of the best mean accuracy. Finished folds are kept if it is interrupted.
     """
+    from daskcorr import nn
     from daskcorr.cli import jobs
-    from daskcorr.io.labels import split_labels
+    from daskcorr.io.labels import class_codes
     from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
-    from daskcorr.nn import cross_validate
-    from daskcorr.report.training import summarise
+    from daskcorr.persistence import save
+    from daskcorr.report.training import best_metric, by_gene, summarise
 
+    if not study["n_repeats"] and len(study["metrics"]) > 1:
+        raise click.UsageError("With --n-repeats 0 nothing chooses between metrics; give one.")
+    shared = {**jobs.igtd_options(arranging), **training, "random_state": random_state}
+    shared["preprocessor"] = jobs.preprocessor(preprocessing)
     with jobs.running(runtime):
-        table, labels = split_labels(jobs.read(data, output), label)
-        table = staged(table)
-        job = jobs.identity(table, "var"), labels, study, preprocessing, random_state
-        out = jobs.folder(output, FILES, *job)
-        steps = jobs.preprocessor(preprocessing)
-        scores = cross_validate(
-            table, label=labels, preprocessor=steps, random_state=random_state, **jobs.given(study)
+        tables = jobs.read_channels(data, channels, output)
+        tables[0], classes, codes = class_codes(tables[0], label)
+        if groups is not None:
+            tables[0], _, groups = class_codes(tables[0], groups, "group")
+        model = nn.IGTDClassifier(
+            study["metrics"][0], layer=data["layer"], use_rep=data["use_rep"], **shared
         )
+        model.layout().check_after(shared["preprocessor"], tables)
+        tables, labels, scores = [staged(table) for table in tables], classes[codes], None
+        job = [jobs.identity(table, "var") for table in tables], classes, codes, groups
+        job_options = study, arranging, training["max_epochs"], preprocessing, random_state
+        out = jobs.folder(output, FILES[not study["n_repeats"] :], *job, *job_options)
+        if study["n_repeats"]:
+            scores = nn.cross_validate(
+                tables, label=labels, groups=groups, checkpoint=out.checkpoint, **study, **shared
+            )
+            model.set_params(metric=best_metric(scores))
+        genes = by_gene(model.fit(tables, labels, groups=groups).saliency(tables))
     out.open()
-    with out.file("scores.csv") as path:
-        write_csv(scores, path)
-    facts = {**scores.attrs, "preprocessing": jobs.given(preprocessing)}
-    jobs.write_report(out, f"Classifying {data['path'].name} by {label}", summarise(scores), facts)
+    save(model, out.path / "model.zarr", overwrite=True)
+    for name, table in {"scores.csv": scores, "saliency.csv": genes}.items():
+        if table is not None:
+            with out.file(name) as path:
+                write_csv(table, path)
+    facts = {**getattr(scores, "attrs", {}), "preprocessing": jobs.given(preprocessing)}
+    summary = summarise(scores, str(model.metric), genes)
+    jobs.write_report(out, f"Classifying {data['path'].name} by {label}", summary, facts)

@@ -4,16 +4,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-import xarray as xr
 
-from daskcorr.errors import StoreError
-from daskcorr.io import stores
+from daskcorr.io.checkpoints import Checkpoint
+from daskcorr.io.stores import digest
 from daskcorr.kernels import merging, trees
 from daskcorr.pairwise.grouped import Grouped
 from daskcorr.pairwise.sources import Source
 from daskcorr.types import Array
 
-_KIND = "checkpoint"
 _SECONDS_APART = 60
 
 
@@ -24,18 +22,11 @@ class Merges:
     """
 
     def __init__(self, source: Source, method: int, checkpoint: Path | None = None) -> None:
-        self.n, self.method, self.checkpoint = source.n, method, checkpoint
+        self.n, self.method, self._saved = source.n, method, time.monotonic()
         self.pairs, self.heights = np.empty((0, 2), np.uint32), np.empty(0)
-        self._job, self._saved = stores.digest(source.facts.fingerprint, method), time.monotonic()
-        if checkpoint is None:
-            return
-        stores.claim(checkpoint, None, overwrite=True)
-        if (mark := stores.read_mark(checkpoint)) and (mark["complete"] or mark["kind"] != _KIND):
-            saved = stores.read_dataset(checkpoint) if mark["kind"] == _KIND else xr.Dataset()
-            if saved.attrs.get("job") != self._job:
-                raise StoreError(
-                    f"{checkpoint} is not a checkpoint of this tree; choose another path"
-                )
+        job = digest(source.facts.fingerprint, method)
+        self.checkpoint = Checkpoint(checkpoint, job, "tree") if checkpoint else None
+        if self.checkpoint and (saved := self.checkpoint.read()) is not None:
             self.pairs, self.heights = saved["pairs"].to_numpy(), saved["heights"].to_numpy()
 
     @property
@@ -48,12 +39,8 @@ class Merges:
         self.pairs = np.concatenate([self.pairs, pairs.astype(np.uint32)])
         self.heights = np.concatenate([self.heights, heights])
         if self.checkpoint and (costly or time.monotonic() > self._saved + _SECONDS_APART):
-            variables = {
-                "pairs": (("merge", "side"), self.pairs),
-                "heights": ("merge", self.heights),
-            }
-            dataset = xr.Dataset(variables, attrs={"job": self._job})
-            stores.write_dataset(dataset, _KIND, path=self.checkpoint, overwrite=True)
+            pairs = ("merge", "side"), self.pairs
+            self.checkpoint.write({"pairs": pairs, "heights": ("merge", self.heights)})
             self._saved = time.monotonic()
 
     def grouped(self, source: Source) -> Grouped:

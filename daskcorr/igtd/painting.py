@@ -1,36 +1,84 @@
-"""From a block of rows to images, given a layout."""
+"""From blocks of rows to images, given a layout."""
 
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from daskcorr.errors import InputError
 from daskcorr.io import blocks
+from daskcorr.io.moments import Moments
+from daskcorr.kernels import painting
 from daskcorr.types import Array
 
 
 @dataclass(frozen=True)
 class Painter:
-    """Column `columns[f]`, less `low[f]` and over `span[f]`, goes to the pixel `pixels[f]`."""
+    """Feature f goes to the pixel `pixels[f]` of every channel. Spare pixels are 0.
 
+    In channel c, whose table has `widths[c]` columns, it is column `columns[c, f]`, less
+    `low[c, f]` and over `span[c, f]`. With a span of 0 it is always 0.
+    """
+
+    widths: Sequence[int]
     columns: Array
     low: Array
     span: Array
     pixels: Array
     shape: tuple[int, int]
 
-    def scaled(self, block: Array) -> Array:
-        """The kept features, dense and scaled. One that was constant is always 0."""
-        values = blocks.dense(blocks.columns(self.columns, block))
-        if not np.isfinite(values).all():
+    def rescaled(self, moments: Sequence[Moments]) -> "Painter":
+        """The painter that maps the range of each channel's features to 0..1."""
+        kept = [found[columns] for found, columns in zip(moments, self.columns, strict=True)]
+        low, high = np.array([[found.low, found.high] for found in kept], float).swapaxes(0, 1)
+        return replace(self, low=low, span=high - low)
+
+    @functools.cached_property
+    def scaling(self) -> Array:
+        """For each channel, what is taken off each feature, and what it is then multiplied by."""
+        return np.stack([self.low, 1 / np.where(self.span > 0, self.span, np.inf)], axis=1)
+
+    @functools.cached_property
+    def _by_column(self) -> list[tuple[Array, Array, Array]]:
+        found = []
+        for width, columns, own in zip(self.widths, self.columns, self.scaling, strict=True):
+            targets, scaling = np.full(width, -1, np.int32), np.zeros((2, width))
+            blank = np.zeros(math.prod(self.shape), np.float32)
+            targets[columns], scaling[:, columns] = self.pixels, own
+            blank[self.pixels] = (0 - own[0]) * own[1]
+            found.append((targets, scaling, blank))
+        return found
+
+    def scaled(self, channel: int, block: Array) -> Array:
+        """The features of a block from the data that was scaled for, sparse if zero stays zero."""
+        block, (low, factor) = blocks.columns(self.columns[channel], block), self.scaling[channel]
+        if not sparse.issparse(block) or (low < 0).any():
+            return ((blocks.dense(block) - low) * factor).astype(block.dtype)
+        data = (block.data - low[block.indices]) * factor[block.indices]
+        return sparse.csr_matrix((data, block.indices, block.indptr), block.shape, block.dtype)
+
+    def empty(self, n: int) -> Array:
+        """Room for n images."""
+        return np.empty((n, len(self.widths), *self.shape), np.float32)
+
+    def paint(self, channel: int, block: Array, rows: Array, out: Array, slots: Array) -> None:
+        """Paint the `rows` of a block as one channel of the images `out[slots]`."""
+        place = rows, slots, out.reshape(*out.shape[:2], -1), channel % out.shape[1]
+        if sparse.issparse(block):
+            parts = block.data, block.indices, block.indptr
+            finite = painting.sparse(parts, *self._by_column[channel], *place)
+        else:
+            own = self.columns[channel], self.scaling[channel]
+            finite = painting.dense(block, *own, self.pixels, *place)
+        if not finite:
             raise InputError("the data holds missing or infinite values; an image needs them all")
-        return (values - self.low) / np.where(self.span > 0, self.span, np.inf)
 
-    def flat(self, block: Array) -> Array:
-        """One image a row, in float32. Spare pixels are 0."""
-        images = np.zeros((block.shape[0], self.shape[0] * self.shape[1]), np.float32)
-        images[:, self.pixels] = self.scaled(block)
-        return images
-
-    def __call__(self, block: Array) -> Array:
-        return self.flat(block).reshape(-1, 1, *self.shape)
+    def flat(self, channel: int, block: Array) -> Array:
+        """One channel of a block's images, one a row."""
+        rows = np.arange(block.shape[0])
+        out = np.empty((len(rows), 1, math.prod(self.shape)), np.float32)
+        self.paint(channel, block, rows, out, rows)
+        return out[:, 0]

@@ -1,17 +1,44 @@
 """The two rankings that IGTD matches. `kernels.layout` describes how they are held."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from daskcorr.kernels import layout
+from daskcorr.kernels import triangles
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
 PIXEL_DISTANCES = ("euclidean", "manhattan")
 
 
-def feature_ranks(distances: Array) -> Array:
-    """Twice the rank of each pair of features, ties averaged, with a zero diagonal."""
-    values = layout.lower_triangle(distances)
-    return layout.doubled_ranks(values, np.argsort(values), len(distances))
+def needed_bytes(p: int, channels: int) -> int:
+    """The memory for ranking p features, which is the most that a fit holds."""
+    return (7 if channels == 1 else 11) * p * p
+
+
+def weighted_mean(ranks: Iterator[Array], weights: Array) -> Array:
+    """The mean of several channels' ranks, of which one is held at a time."""
+    total = weights[0] * next(ranks)
+    for weight in weights[1:]:
+        own = next(ranks)
+        for span in tiling.spans(len(own), 2**20):
+            total[span] += weight * own[span]
+        del own
+    return total
+
+
+def feature_ranks(distances: Distances) -> Array:
+    """Twice the rank of each pair of features, ties averaged, as a lower triangle.
+
+    It never holds more than 12 bytes a pair.
+    """
+    values = triangles.lower(distances.to_numpy())
+    memory.release()
+    keys = triangles.sort_keys(values.view(np.int32))
+    keys.sort()
+    triangles.doubled_ranks(keys, values.view(np.int32))
+    return values.view(np.int32)
 
 
 def pixel_ranks(p: int, width: int, distance: str) -> Array:

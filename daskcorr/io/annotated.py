@@ -5,7 +5,7 @@ import functools
 import uuid
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from dask.task_spec import Task
 from scipy import sparse
 
 from daskcorr.errors import InputError
-from daskcorr.io import blocks
+from daskcorr.io import blocks, runs
 from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
@@ -70,6 +70,22 @@ def read_part(path: Path, key: str) -> Any:
 
 
 @dataclass(frozen=True)
+class Obs:
+    """Reads a file's `obs`, or one column of it without the names."""
+
+    path: Path
+
+    def __call__(self) -> Any:
+        return read_part(self.path, "obs")
+
+    def column(self, name: str) -> Any:
+        """The column's values, or None if there is none of that name."""
+        with opened(self.path) as root:
+            is_there = name in list(root["obs"].attrs.get("column-order", ()))
+        return read_part(self.path, f"obs/{name}") if is_there else None
+
+
+@dataclass(frozen=True)
 class _Element:
     """A matrix in a file. An HDF5 file is opened for each read, so it works in any process."""
 
@@ -77,6 +93,8 @@ class _Element:
     key: str
     encoding: str
     shape: tuple[int, int]
+    grain: int = 0
+    ahead: tuple[runs.ArrayCursor, ...] = ()
 
     def _arrays(self, root: Any) -> list[Any]:
         element = root[self.key] if self.key else root
@@ -91,21 +109,37 @@ class _Element:
         with opened(self.path) as root:
             return self._arrays(root)
 
-    def read(self, span: slice) -> Array:
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[list[Any]]:
         if self.path.is_dir():
             with _naming(self.path):
-                return self._read(self._zarr_arrays, span)
-        with opened(self.path) as root:
-            return self._read(self._arrays(root), span)
+                yield self._zarr_arrays
+        else:
+            with opened(self.path) as root:
+                yield self._arrays(root)
+
+    def cursor(self, nbytes: int) -> "_Element":
+        with self._open() as arrays:
+            each = nbytes // min(len(arrays), 2)
+            twin = replace(self, ahead=tuple(runs.ArrayCursor(array, each) for array in arrays))
+        vars(twin).update({**vars(self), "ahead": twin.ahead})  # with the arrays already open
+        return twin
+
+    def read(self, span: slice) -> Array:
+        with self._open() as arrays:
+            return self._read(arrays, span)
 
     def _read(self, arrays: list[Any], span: slice) -> Array:
+        def cut(i: int, part: slice) -> Array:
+            return self.ahead[i].read(arrays[i], part) if self.ahead else arrays[i][part]
+
         if self.encoding not in _SPARSE:
-            return arrays[0][span]
-        offsets = arrays[0][span.start : span.stop + 1].astype(np.int64)
+            return cut(0, span)
+        offsets = cut(0, slice(span.start, span.stop + 1)).astype(np.int64)
         entries = slice(int(offsets[0]), int(offsets[-1]))
         if offsets[0] < 0 or (np.diff(offsets) < 0).any() or entries.stop > arrays[1].shape[0]:
             raise self.damaged("offsets that are out of order, as after an overflow")
-        data, indices = arrays[1][entries], arrays[2][entries]
+        data, indices = cut(1, entries), cut(2, entries)
         by_rows = self.encoding == "csr_matrix"
         across = self.shape[by_rows]
         if len(indices) and not 0 <= indices.min() <= indices.max() < across:
@@ -131,7 +165,10 @@ def lazy_matrix(path: Path, key: str) -> tuple[Array, int | None]:
         shape = tuple(map(int, stored.attrs["shape"] if is_sparse else stored.shape))
         if len(shape) != 2:
             raise InputError(f"{path} holds an array of shape {shape}; a matrix is needed")
-        element = _Element(path, key, encoding, (shape[0], shape[1]))
+        parts = [stored["data"], stored["indices"]] if is_sparse else [stored]
+        element = _Element(
+            path, key, encoding, (shape[0], shape[1]), sum(map(runs.chunk_bytes, parts))
+        )
         major = int(encoding == "csc_matrix")
         step = blocks.block_rows(shape[1 - major], is_sparse=is_sparse)
         if is_sparse:
@@ -147,13 +184,11 @@ def lazy_matrix(path: Path, key: str) -> tuple[Array, int | None]:
             if stored.chunks:  # whole stored chunks, so that each is decompressed once
                 step = min(-(-step // stored.chunks[0]) * stored.chunks[0], 8 * step)
 
-    spans = tiling.spans(shape[major], step) or [slice(0, 0)]
-    # A name of its own, so that no cluster serves chunks from before the file changed.
-    name, order = f"read-{uuid.uuid4().hex}", -1 if major else 1
-    keys = [(name, *(i, 0)[::order]) for i in range(len(spans))]
+    if not major:
+        return runs.as_dask(element, element.shape, meta, step), nbytes
+    spans, name = tiling.spans(shape[1], step) or [slice(0, 0)], f"read-{uuid.uuid4().hex}"
     graph = {
-        key: Task(key, functools.partial(element.read, span))
-        for key, span in zip(keys, spans, strict=True)
+        (name, 0, j): Task((name, 0, j), functools.partial(element.read, span))
+        for j, span in enumerate(spans)
     }
-    chunks = (tuple(map(tiling.size, spans)), (shape[1 - major],))[::order]
-    return da.Array(graph, name, chunks, meta=meta), nbytes
+    return da.Array(graph, name, (shape[:1], tuple(map(tiling.size, spans))), meta=meta), nbytes

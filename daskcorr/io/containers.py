@@ -1,6 +1,5 @@
 """Every kind of `data` that the interface takes, turned into a `Table`."""
 
-import functools
 import os
 import sys
 from dataclasses import replace
@@ -13,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed, one_of
-from daskcorr.io import annotated, blocks, text
+from daskcorr.io import annotated, blocks, runs, text
 from daskcorr.io.table import AXES, Table
 from daskcorr.types import Array, PathLike
 
@@ -126,7 +125,7 @@ def _from_path(path: Path, rows: str | None, key: str) -> Table:
     values, nbytes = annotated.lazy_matrix(path, key)
     table = _annotated(
         _checked(values),
-        functools.partial(annotated.read_part, path, "obs"),
+        annotated.Obs(path),
         annotated.read_part(path, "var"),
         annotated.read_part(path, f"uns/{HISTORY_KEY}"),
         key,
@@ -209,11 +208,9 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 def _checked(values: Any) -> Array:
     """A two-dimensional NumPy, SciPy or Dask array of real numbers."""
     if _is_a(values, "zarr", "Array") and values.ndim == 2:
-        import dask.array as da
-
         step = blocks.block_rows(values.shape[1], is_sparse=False)
-        chunks = (-(-step // values.chunks[0]) * values.chunks[0], -1)
-        values = da.from_array(values, chunks, name=False)
+        step, like = -(-step // values.chunks[0]) * values.chunks[0], np.empty((0, 0), values.dtype)
+        values = runs.as_dask(runs.OfArray(values), values.shape, like, step)
     elif dask.is_dask_collection(values) and hasattr(values, "chunks"):
         if np.isnan(values.shape).any():
             values = values.copy().compute_chunk_sizes()

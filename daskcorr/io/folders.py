@@ -48,8 +48,8 @@ class OutputFolder:
         if not self.path.is_dir():
             raise StoreError(f"{self.path} is a file; the output must be a folder")
         manifest = self._manifest()
-        for name in self.names:
-            if (self.path / name).exists() and name not in manifest["files"]:
+        for name in sorted({*self.names} - {*manifest["files"]}):
+            if (self.path / name).exists():
                 raise StoreError(
                     f"{self.path / name} exists and daskcorr did not write it; "
                     "move it or choose another folder"
@@ -63,11 +63,20 @@ class OutputFolder:
 
     def open(self) -> None:
         """Take the folder over, once the results are ready."""
-        earlier = self._manifest()["files"]
+        outdated = {*self._manifest()["files"]} - {*self.names}  # they would pass for ours
         self.path.mkdir(parents=True, exist_ok=True)
-        for entry in self.path.iterdir():
-            if entry.name in earlier and entry.name not in self.names:  # it would pass for ours
+        folders = {Path(name).parts[0] for name in outdated if "/" in name}
+        inner = [
+            e
+            for e in self.path.iterdir()
+            if e.name in folders and e.is_dir() and not e.is_symlink()
+        ]
+        for entry in [e for folder in (self.path, *inner) for e in folder.iterdir()]:
+            if entry.relative_to(self.path).as_posix() in outdated:
                 stores.remove(entry) if entry.is_dir() else entry.unlink()
+        for folder in inner:
+            if not any(folder.iterdir()):
+                folder.rmdir()
         manifest = {"format": 1, "fingerprint": self.fingerprint, "files": list(self.names)}
         with self.file(MANIFEST) as path:
             path.write_text(json.dumps(manifest))

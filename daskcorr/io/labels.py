@@ -7,6 +7,7 @@ import pandas as pd
 
 from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks
+from daskcorr.io.annotated import Obs
 from daskcorr.io.table import Table, is_unnamed
 from daskcorr.types import Array
 
@@ -56,14 +57,27 @@ def in_order(labels: Any, names: pd.Index) -> Array:
     return values
 
 
-def class_codes(labels: pd.Series) -> tuple[Array, Array]:
-    """The sorted classes, and each sample's as an int64 position among them."""
-    if (missing := labels.isna().to_numpy()).any():
+def class_codes(table: Table, label: Any, noun: str = "label") -> tuple[Table, Array, Array]:
+    """`split_labels`, as the sorted classes and each sample's int64 position among them.
+
+    The samples' names, which are most of an atlas's `obs`, are read only if they are needed.
+    """
+    labels = None
+    if isinstance(label, str) and isinstance(table.read_obs, Obs):
+        labels = table.read_obs.column(label)
+    if labels is None:
+        table, labels = split_labels(table, label)
+    codes, found = pd.factorize(pd.Series(labels))
+    found = pd.Index(np.asarray(found)).infer_objects()
+    found = found.astype(str) if found.dtype == object else found
+    is_blank = np.array([not str(name).strip() for name in found] + [True])
+    if (missing := is_blank[codes]).any():
         raise InputError(
-            f"the label is missing for {listed(labels.index[missing])}; label or drop those samples"
+            f"the {noun} is missing for {listed(table.obs_names[missing])}; "
+            "fill it in, or drop those samples"
         )
-    codes, classes = pd.factorize(labels.to_numpy(), sort=True)
-    return np.asarray(classes), codes.astype(np.int64)
+    places, classes = pd.factorize(found, sort=True)
+    return table, classes.to_numpy(), places.astype(np.int64)[codes]
 
 
 def gene_positions(table: Table, fitted: pd.Index, wanted: Array) -> Array:

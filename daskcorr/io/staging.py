@@ -11,7 +11,7 @@ import numpy as np
 from dask.task_spec import Task
 from scipy import sparse
 
-from daskcorr.io import blocks
+from daskcorr.io import blocks, runs
 from daskcorr.io.moments import gene_moments
 from daskcorr.io.reader import BlockReader
 from daskcorr.io.table import Table
@@ -127,6 +127,30 @@ def reader_of(table: Table) -> BlockReader:
 
 def _spool(scratch: Scratch, block: Array) -> _Piece:
     return _Piece.written(scratch, uuid.uuid4().hex, block)
+
+
+def accessible(table: Table, grain: int) -> Table:
+    """The table with any rows at hand: in memory by rows, or with a reader of runs.
+
+    If that would decode more than `grain` bytes for a row, a copy goes to scratch files.
+    """
+    if not table.is_lazy:
+        return table.with_values(table.values.tocsr()) if table.is_sparse else table
+    if table.runs and table.runs.grain <= grain:
+        return table
+    scratch = Scratch(table.nbytes, "a copy of the data in small pieces")
+    found = table.scan(functools.partial(_spool_pieces, scratch), with_rows=True, label="reading")
+    edges, pieces = zip(*(piece for block in found for piece in block), strict=True)
+    copy = runs.OfPieces([replace(piece, scratch=scratch) for piece in pieces], np.array(edges))
+    return table.with_values(runs.as_dask(copy, table.shape, table.empty_block()))
+
+
+def _spool_pieces(scratch: Scratch, rows: slice, block: Array) -> list[tuple[int, _Piece]]:
+    name, step = uuid.uuid4().hex, runs.LEAST_READ * block.shape[0] // blocks.nbytes(block) + 1
+    return [
+        (rows.start + span.start, _Piece.written(scratch, name, blocks.row_range(block, span)))
+        for span in tiling.spans(block.shape[0], step)
+    ]
 
 
 def _from_pieces(

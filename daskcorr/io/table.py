@@ -14,7 +14,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed
-from daskcorr.io import blocks
+from daskcorr.io import blocks, runs
 from daskcorr.io.survey import Survey, survey_block
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
@@ -67,6 +67,11 @@ class Table:
             if self.stored_bytes is not None
             else int(self.shape[0] * self.shape[1] * each)
         )
+
+    @property
+    def runs(self) -> Any:
+        """The reader of any run of rows, if the values are lazy and have one."""
+        return runs.attached(self.values) if self.is_lazy else None
 
     @functools.cached_property
     def obs(self) -> pd.DataFrame:
@@ -137,6 +142,8 @@ class Table:
         graph[source] = Task(source, _identity, function)
         for i, task in enumerate(tasks):
             graph[name, i, 0] = Task((name, i, 0), _apply, TaskRef(source), task)
+        if own := self.runs:
+            runs.attach(graph, name, runs.Mapped(own, function))
         chunks = tuple(map(tiling.size, self.row_spans())), like.shape[1:]
         return da.Array(graph, name, chunks, meta=like)
 

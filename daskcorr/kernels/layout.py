@@ -1,4 +1,4 @@
-"""IGTD's search for the assignment of features to pixels.
+"""IGTD's published search for the assignment of features to pixels.
 
 `ranks` holds twice the feature ranks, so that averaged ties stay whole, in the order of the
 pixels. Pixel ranks depend only on the offset: those of the pixel at (row, col) to all others are
@@ -127,31 +127,14 @@ def swap(
     errors[j] = _error_at(ranks, j, offsets, j, squared)
 
 
-@kernel
-def lower_triangle(matrix: Array) -> Array:
-    """The entries below the diagonal, row by row."""
-    values, at = np.empty(len(matrix) * (len(matrix) - 1) // 2, matrix.dtype), 0
-    for i in range(len(matrix)):
+@summing_kernel
+def total_error(triangle: Array, offsets: Array, pixels: Array, squared: bool) -> float:
+    """The error of feature f at `pixels[f]`, from the lower triangle of the doubled ranks."""
+    total, at = 0.0, 0
+    for i in range(len(pixels)):
+        own = triangle[at : at + i]
+        apart = offsets[pixels[i] % len(offsets), _start(offsets, pixels[i]) :]
         for j in range(i):
-            values[at] = matrix[i, j]
-            at += 1
-    return values
-
-
-@kernel
-def doubled_ranks(values: Array, order: Array, p: int) -> Array:
-    """The symmetric matrix of twice the average ranks of a `lower_triangle` sorted by `order`."""
-    flat, start = np.empty(len(values), np.int32), 0
-    while start < len(values):
-        stop = start + 1
-        while stop < len(values) and values[order[stop]] == values[order[start]]:
-            stop += 1
-        for at in range(start, stop):
-            flat[order[at]] = start + stop + 1
-        start = stop
-    ranks, at = np.zeros((p, p), np.int32), 0
-    for i in range(p):
-        for j in range(i):
-            ranks[i, j] = ranks[j, i] = flat[at]
-            at += 1
-    return ranks
+            total += _cost(own[j] - apart[np.uintp(pixels[j])], squared)
+        at += i
+    return total / (4 if squared else 2)

@@ -7,8 +7,10 @@ from daskcorr.errors import MissingExtraError
 if importlib.util.find_spec("torch") is None:
     raise MissingExtraError("networks need torch; install it with: pip install torch")
 
+from daskcorr.nn.classifier import IGTDClassifier
 from daskcorr.nn.evaluation import cross_validate
 from daskcorr.nn.loading import loader
 from daskcorr.nn.network import CNN
+from daskcorr.nn.scores import compare_models
 
-__all__ = ["CNN", "cross_validate", "loader"]
+__all__ = ["CNN", "IGTDClassifier", "compare_models", "cross_validate", "loader"]

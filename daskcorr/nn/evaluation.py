@@ -1,36 +1,30 @@
 """`dc.nn.cross_validate`: networks on IGTD images, beside two controls on the same folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import sklearn.metrics
-import torch
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import RepeatedStratifiedKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from daskcorr import __version__
 from daskcorr.errors import InputError, listed, one_of, seed, whole_number
 from daskcorr.igtd.transformer import IGTD
-from daskcorr.io import blocks
-from daskcorr.io.containers import as_table
-from daskcorr.io.labels import class_codes, split_labels
-from daskcorr.io.table import Table
+from daskcorr.io.channels import as_channels, unnamed_rows
+from daskcorr.io.labels import class_codes
+from daskcorr.io.stores import digest
 from daskcorr.metrics import Metric, get_metric
-from daskcorr.nn.training import Training, probabilities
+from daskcorr.nn import splits
+from daskcorr.nn.folds import Study, Trial, preprocessed
+from daskcorr.nn.images import at_hand
+from daskcorr.nn.ledger import Ledger
+from daskcorr.nn.scores import CONTROLS, LINEAR, SHUFFLED
+from daskcorr.nn.training import Training, serial_torch
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.runtime import memory, place
-from daskcorr.runtime.blas import serial_blas
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
-LINEAR, SHUFFLED = "linear", "shuffled"
-SCORES = ("accuracy", "precision", "recall", "f1", "auc")
+LAYOUTS = ("fold", "once")
 
 
 def cross_validate(
@@ -38,12 +32,17 @@ def cross_validate(
     *,
     label: Any,
     metrics: Sequence[str | Metric] = ("euclidean",),
+    groups: Any = None,
     n_splits: int = 10,
     n_repeats: int = 10,
+    max_folds: int | None = None,
+    layout: str = "fold",
     preprocessor: Preprocessor | None = None,
     positive: Any = None,
     max_epochs: int = 100,
     device: str = "cpu",
+    checkpoint: Any = None,
+    finished: pd.DataFrame | None = None,
     random_state: int | None = 0,
     **igtd_options: Any,
 ) -> pd.DataFrame:
@@ -54,82 +53,112 @@ def cross_validate(
     early stopping see only the training fold.
 
     Args:
-        data: Anything `dc.distances` takes.
+        data: Anything `dc.IGTD` takes. An atlas on disk is streamed.
         label: A column's name, or one label a row.
         metrics: The feature distances to lay images out by.
-        n_splits: Folds. Every class needs at least this many samples.
+        groups: A column's name, or one value a row. Rows that share one, such as a donor's cells,
+            stay in one fold.
+        n_splits: Folds. Every class needs at least this many samples; or, with `groups`, to be
+            in two groups.
         n_repeats: How often the samples are split afresh.
+        max_folds: Run only the first few folds of each repeat. With 1, it is a held-out test.
+        layout: "fold", or "once" to fit the preprocessing, selection and layout on all rows,
+            without their labels, which is cheaper. Scaling is still fitted in each fold.
         preprocessor: Steps to fit in each training fold.
         positive: The class whose precision, recall, F1 and AUC are given, in place of the mean
             over classes.
         max_epochs: The limit on training.
         device: Where torch trains, such as "cuda".
+        checkpoint: A path that keeps finished folds. The same call goes on from there, also with
+            more metrics or repeats.
+        finished: Scores from an earlier call with the same data and options, which are taken on
+            trust and not run again.
         random_state: Seeds the folds, layouts and networks.
         **igtd_options: Those of `dc.IGTD`, such as `n_features`.
 
     Returns:
         One row for each model, repeat and fold, with `accuracy`, `precision`, `recall`, `f1`
-        and `auc`.
+        and `auc`. `dc.nn.compare_models` tests the differences.
     """
-    table, labels = split_labels(as_table(data), label)
-    classes, codes = class_codes(labels)
-    _check_classes(classes, codes, whole_number("n_splits", n_splits, least=2))
+    tables, random_state = as_channels(data), seed(random_state)
+    tables[0], classes, codes = class_codes(tables[0], label)
+    if groups is not None:
+        tables[0], _, groups = class_codes(tables[0], groups, "group")
+    splits.check_classes(classes)
+    n_splits, n_repeats = (
+        whole_number("n_splits", n_splits, least=2),
+        whole_number("n_repeats", n_repeats),
+    )
+    n_folds = n_splits if max_folds is None else min(whole_number("max_folds", max_folds), n_splits)
+    folds = splits.fold_numbers(classes, codes, groups, n_splits, n_repeats, random_state)
+    one_of("layout", layout, LAYOUTS)
     for option in igtd_options:
         one_of("an option of IGTD", option, sorted(IGTD().get_params().keys() - {"metric"}))
-    chosen = [metrics] if isinstance(metrics, str | Metric) else metrics
-    records = {getattr(metric, "name", str(metric)): get_metric(metric) for metric in chosen}
-    random_state, training = seed(random_state), Training(max_epochs=max_epochs, device=device)
-    training.check()
-    table = table.loaded()
-    table.require_complete("training")
-    igtd = IGTD(**igtd_options)
-    steps = preprocessor or Preprocessor()
-    p, _ = igtd.check(min(table.shape[1], steps.n_pcs or steps.n_top_genes or table.shape[1]))
-    memory.require(20 * len(codes) * p * place.threads(), "the folds", "keep fewer features")
-    study = _Study(
-        replace(table, read_obs=pd.DataFrame(index=pd.RangeIndex(len(codes))).copy),
-        codes,
-        _position(classes, positive),
-        records,
-        igtd,
-        preprocessor,
-        training,
-        random_state,
-    )
-    splitter = RepeatedStratifiedKFold(
-        n_splits=n_splits, n_repeats=whole_number("n_repeats", n_repeats), random_state=random_state
-    )
-    tests = [test for _, test in splitter.split(codes, codes)]
+    igtd, records, scored = IGTD(**igtd_options), _by_name(metrics), _position(classes, positive)
+    training = Training(max_epochs, device)
+    igtd.check_after(preprocessor, tables)
+    tables = at_hand(tables, load=True)
+    for table in tables:
+        table.require_complete("training")
+
+    options = igtd.get_params(), preprocessor and preprocessor.get_params(), layout, max_epochs
+    sums = [(table.survey.digest, list(table.var_names)) for table in tables]
+    job = digest(sums, codes, groups, n_splits, scored, options, random_state)
+    versions = {name: digest(metric.name, dict(metric.options)) for name, metric in records.items()}
+    ledger = Ledger(checkpoint, job, versions, finished)
     trials = [
-        _Trial(model, *divmod(i, n_splits), test)
+        Trial(model, repeat, fold)
         for model in (*records, SHUFFLED, LINEAR)
-        for i, test in enumerate(tests)
+        for repeat in range(n_repeats)
+        for fold in range(n_folds)
     ]
-    threads = torch.get_num_threads()
-    try:
-        rows = run(_run_trial, trials, study, label="cross-validation")
-    finally:
-        torch.set_num_threads(threads)
-    scores = pd.DataFrame(rows, columns=["model", "repeat", "fold", *SCORES])
+    if waiting := [trial for trial in trials if trial not in ledger]:
+        tables = [unnamed_rows(table) for table in tables]
+        study = Study(
+            tables,
+            codes,
+            groups,
+            folds,
+            scored,
+            records,
+            igtd,
+            preprocessor,
+            training,
+            random_state,
+        )
+        if layout == "once":
+            study = _laid_out_once(study, list(dict.fromkeys(trial.model for trial in waiting)))
+        with serial_torch(), ledger.open():
+            run(Study.run, waiting, study, consume=ledger.add, label="cross-validation")
+    scores = ledger.table(trials)
     scores.attrs = {
         "classes": list(map(str, classes)),
         "positive": None if positive is None else str(positive),
+        "n_groups": None if groups is None else int(groups.max() + 1),
         "n_splits": n_splits,
         "n_repeats": n_repeats,
+        "layout": layout,
         "random_state": random_state,
         "version": __version__,
     }
     return scores
 
 
-def _check_classes(classes: Array, codes: Array, n_splits: int) -> None:
-    if len(classes) < 2:
-        raise InputError(f"every sample has the label {listed(classes)}; two classes are needed")
-    if (small := np.bincount(codes) < n_splits).any():
-        raise InputError(
-            f"each of {n_splits} folds needs every class, but there are fewer samples of "
-            f"{listed(classes[small])}; lower n_splits (--n-splits), or drop those classes"
-        )
+def _laid_out_once(study: Study, models: list[str]) -> Study:
+    steps = study.preprocessor and clone(study.preprocessor).fit(study.tables[0])
+    tables = preprocessed(study.tables, steps)
+    layouts = {model: study.layout(model, tables, study.seed) for model in models}
+    return replace(study, tables=tables, preprocessor=None, layouts=layouts)
+
+
+def _by_name(metrics: Sequence[str | Metric]) -> dict[str, Metric]:
+    found: dict[str, Metric] = {}
+    for metric in [metrics] if isinstance(metrics, str | Metric) else metrics:
+        name, record = getattr(metric, "name", str(metric)), get_metric(metric)
+        if name in CONTROLS or (name in found and found[name].options != record.options):
+            raise InputError(f"two models would be called {name!r}; give the metric another name")
+        found[name] = record
+    return found
 
 
 def _position(classes: Array, positive: Any) -> int | None:
@@ -139,67 +168,3 @@ def _position(classes: Array, positive: Any) -> int | None:
     if not found:
         raise InputError(f"positive is {positive!r}, but the classes are {listed(classes)}")
     return found[0]
-
-
-class _Trial(NamedTuple):
-    model: str
-    repeat: int
-    fold: int
-    test: Array
-
-
-@dataclass(frozen=True)
-class _Study:
-    table: Table
-    codes: Array
-    positive: int | None
-    metrics: dict[str, Metric]
-    igtd: IGTD
-    preprocessor: Preprocessor | None
-    training: Training
-    seed: int
-
-    def rows(self, chosen: Array) -> Table:
-        obs = pd.DataFrame(index=pd.RangeIndex(len(chosen)))
-        values = blocks.as_block(self.table.values[chosen])
-        return replace(self.table, values=values, read_obs=obs.copy)
-
-
-def _run_trial(study: _Study, trial: _Trial) -> tuple[Any, ...]:
-    torch.set_num_threads(1)
-    rows = np.setdiff1d(np.arange(len(study.codes)), trial.test)
-    train, test, codes = study.rows(rows), study.rows(trial.test), study.codes[rows]
-    # Every model of a fold starts from the same weights and watches the same samples.
-    layout_rng, network_rng = np.random.default_rng([study.seed, trial.repeat, trial.fold]).spawn(2)
-    with serial_blas():
-        if study.preprocessor is not None:
-            steps = clone(study.preprocessor).fit(train)
-            train, test = steps.transform_table(train), steps.transform_table(test)
-        if trial.model in study.metrics:
-            options = {
-                "metric": study.metrics[trial.model],
-                "random_state": layout_rng.integers(2**63),
-            }
-            painter = clone(study.igtd).set_params(**options).fit(train).painter(train)
-        else:
-            painter = study.igtd.unarranged(train)
-            painter = replace(painter, pixels=layout_rng.permutation(painter.pixels))
-        if trial.model == LINEAR:
-            linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-            linear.fit(painter.scaled(train.values), codes)
-            predicted = linear.predict_proba(painter.scaled(test.values))
-        else:
-            n_classes = study.codes.max() + 1
-            network = study.training.fit(painter(train.values), codes, n_classes, network_rng)
-            predicted = probabilities(network, painter(test.values))
-    return *trial[:3], *_scores(study.codes[trial.test], predicted, study.positive)
-
-
-def _scores(truth: Array, predicted: Array, positive: int | None) -> tuple[float, ...]:
-    guess = predicted.argmax(axis=1)
-    scored = range(predicted.shape[1]) if positive is None else [positive]
-    precision, recall, f1, _ = sklearn.metrics.precision_recall_fscore_support(
-        truth, guess, labels=scored, average="macro", zero_division=0
-    )
-    auc = np.mean([sklearn.metrics.roc_auc_score(truth == c, predicted[:, c]) for c in scored])
-    return float(np.mean(guess == truth)), precision, recall, f1, float(auc)

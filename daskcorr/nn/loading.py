@@ -1,24 +1,19 @@
-"""Batches of images, made from the table as they are needed."""
+"""`dc.nn.loader`."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from daskcorr.errors import seed, whole_number
-from daskcorr.igtd.painting import Painter
+from daskcorr.errors import InputError, seed, whole_number
 from daskcorr.igtd.transformer import IGTD
-from daskcorr.io import blocks
-from daskcorr.io.containers import as_table
-from daskcorr.io.labels import class_codes, split_labels
-from daskcorr.io.reader import BlockReader
-from daskcorr.io.staging import reader_of, staged
-from daskcorr.runtime import tiling
+from daskcorr.io.channels import as_channels
+from daskcorr.io.labels import class_codes
+from daskcorr.nn.images import Images, at_hand
+from daskcorr.nn.ordering import Order
 from daskcorr.types import Array
-
-_BLOCKS_MIXED = 16
 
 
 def loader(
@@ -29,86 +24,82 @@ def loader(
     batch_size: int = 256,
     shuffle: bool = True,
     num_workers: int = 0,
+    rank: int | None = None,
+    world_size: int | None = None,
     random_state: int | None = 0,
 ) -> "ImageLoader":
     """A torch `DataLoader` of `(images, labels)`, or of images alone if there is no `label`.
 
     No image is stored. Each row comes once an epoch, in a new order each epoch if `shuffle`.
+    Under `torch.distributed` the ranks share the rows out, and get the same number of batches.
 
     Args:
-        data: Anything `dc.distances` takes. Its features are matched to `igtd` by name.
+        data: Anything `dc.IGTD` takes. Its features are matched to `igtd` by name.
         igtd: A fitted `dc.IGTD`.
         label: A column's name, or one label a row. Batches hold int64 codes of the sorted
             classes, which the loader's `classes` lists.
         batch_size: Rows in a batch.
-        shuffle: Mix rows from blocks all over the data.
-        num_workers: Processes that make batches; 0 makes them in this one.
-        random_state: Seeds the orders.
+        shuffle: Mix rows from all over the data.
+        num_workers: Processes that read the data. With 0, threads of this one do.
+        rank: This process's number, if not that of `torch.distributed`.
+        world_size: The number of ranks, likewise. With 1, this process gets every row.
+        random_state: Seeds the orders. It must be the same on every rank.
     """
-    table, classes, codes = as_table(data), None, None
+    tables, classes, codes = as_channels(data), None, None
     if label is not None:
-        table, labels = split_labels(table, label)
-        classes, codes = class_codes(labels)
-    table = staged(table)
-    batches = _Batches(
-        reader_of(table),
-        igtd.painter(table),
-        codes,
+        tables[0], classes, codes = class_codes(tables[0], label)
+    painter, (rank, ranks) = igtd.painter(tables), _place(rank, world_size)
+    images = Images(at_hand(tables, load=False), painter)
+    order = images.order(
         whole_number("batch_size", batch_size),
-        seed(random_state) if shuffle else None,
+        seed=seed(random_state) if shuffle else None,
+        rank=rank,
+        ranks=ranks,
     )
-    return ImageLoader(batches, classes, whole_number("num_workers", num_workers, least=0))
+    workers = whole_number("num_workers", num_workers, least=0)
+    return ImageLoader(_Batches(images, order, codes, workers), classes)
+
+
+def _place(rank: int | None, ranks: int | None) -> tuple[int, int]:
+    is_shared = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if ranks is None:
+        ranks = torch.distributed.get_world_size() if is_shared else 1
+    if rank is None and whole_number("world_size", ranks) > 1 and not is_shared:
+        raise InputError("world_size needs this process's rank too")
+    if rank is None:
+        rank = torch.distributed.get_rank() if ranks > 1 else 0
+    if whole_number("rank", rank, least=0) >= whole_number("world_size", ranks):
+        raise InputError(f"rank must be below world_size, which is {ranks}, not {rank}")
+    return rank, ranks
 
 
 class _Batches(IterableDataset[Any]):
-    def __init__(
-        self, reader: BlockReader, painter: Painter, codes: Array, size: int, seed: int | None
-    ) -> None:
-        self.reader, self.painter, self.codes = reader, painter, codes
-        self.size, self.seed, self.epoch = size, seed, 0
+    def __init__(self, images: Images, order: Order, codes: Array, workers: int) -> None:
+        self.images, self.order, self.codes, self.workers = images, order, codes, workers
+        self.epoch = 0
 
     def __len__(self) -> int:
-        return -(-self.reader.spans[-1].stop // self.size)
+        return len(self.order)
 
     def __iter__(self) -> Iterator[Any]:
-        """Every worker draws the same order of rows, and makes its own share of the batches."""
-        worker = get_worker_info()
-        first, step = (worker.id, worker.num_workers) if worker else (0, 1)
-        order, held = self._order(), {}
-        starts = np.array([span.start for span in self.reader.spans])
-        for batch in tiling.spans(len(order), self.size)[first::step]:
-            rows = order[batch]
-            homes = np.searchsorted(starts, rows, "right") - 1
-            parts = []
-            for number in np.unique(homes):
-                if number not in held:
-                    held[number] = self.reader.read(number)
-                parts.append(held[number][rows[homes == number] - starts[number]])
-            while len(held) > 2 * _BLOCKS_MIXED:
-                del held[next(iter(held))]
-            block = blocks.joined(parts)[np.argsort(np.argsort(homes, kind="stable"))]
-            images = torch.from_numpy(self.painter(block))
-            yield images if self.codes is None else (images, torch.from_numpy(self.codes[rows]))
-
-    def _order(self) -> Array:
-        spans = self.reader.spans
-        if self.seed is None:
-            return np.arange(spans[-1].stop)
-        rng = np.random.default_rng([self.seed, self.epoch])
-        numbers = rng.permutation(len(spans))
-        groups = np.array_split(numbers, -(-len(spans) // _BLOCKS_MIXED))
-        rows = (np.r_[tuple(spans[number] for number in group)] for group in groups)
-        return np.concatenate([rng.permutation(group) for group in rows])
+        worker = get_worker_info()  # there is one only inside someone else's DataLoader
+        batches = self.images.batches(self.order, self.epoch, 0 if worker else self.workers)
+        self.epoch += 1
+        if worker:
+            batches = itertools.islice(batches, worker.id, None, worker.num_workers)
+        if self.codes is None:
+            return (images for images, _ in batches)
+        return ((images, torch.from_numpy(self.codes[rows])) for images, rows in batches)
 
 
 class ImageLoader(DataLoader[Any]):
     """What `loader` returns."""
 
-    def __init__(self, batches: _Batches, classes: Array, num_workers: int) -> None:
+    def __init__(self, batches: _Batches, classes: Array) -> None:
         # With a generator of its own, it leaves torch's global random state alone.
-        super().__init__(batches, None, num_workers=num_workers, generator=torch.Generator())
+        super().__init__(batches, None, generator=torch.Generator())
         self.classes, self._batches = classes, batches
 
-    def __iter__(self) -> Any:
-        self._batches.epoch += 1  # before the workers get their copies
-        return super().__iter__()
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that of this epoch, counted from 0, as when training resumes."""
+        self._batches.epoch = whole_number("epoch", epoch, least=0)

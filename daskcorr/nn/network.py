@@ -1,9 +1,17 @@
 """The network of Lin and Wu 2026."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
+
+from daskcorr.igtd.painting import Painter
+from daskcorr.nn import fused
+from daskcorr.types import Array
+
+_BLOCK_LAYERS = 8
 
 
 class CNN(nn.Sequential):
@@ -34,6 +42,7 @@ class CNN(nn.Sequential):
                 nn.Linear(hidden, 1 if n_classes == 2 else n_classes),
             ]
         super().__init__(*layers)
+        self.sizes: dict[str, Any] = {"channels": channels, "filters": filters, "hidden": hidden}
         self.to_empty(device="cpu")
         generator = torch.Generator().manual_seed(random_state)
         for layer in self:
@@ -43,6 +52,33 @@ class CNN(nn.Sequential):
                 bound = layer.weight[0].numel() ** -0.5
                 for values in layer.parameters():
                     nn.init.uniform_(values, -bound, bound, generator)
+
+    @classmethod
+    def for_images(cls, painter: Painter, n_classes: int, rng: np.random.Generator) -> "CNN":
+        """A new network for what `painter` paints."""
+        channels, random_state = len(painter.widths), int(rng.integers(2**63))
+        return cls(painter.shape, n_classes, channels=channels, random_state=random_state)
+
+    def _floats(self) -> list[torch.Tensor]:
+        return [values for values in self.state_dict().values() if values.is_floating_point()]
+
+    def flat_weights(self) -> Array:
+        """The weights and running statistics, in the order of `state_dict`, as one vector."""
+        return torch.cat([values.flatten() for values in self._floats()]).cpu().numpy()
+
+    def load_flat_weights(self, weights: Array) -> None:
+        """Take on what `flat_weights` gave."""
+        parts = torch.tensor(weights).split([values.numel() for values in self._floats()])
+        for values, part in zip(self._floats(), parts, strict=True):
+            values.copy_(part.view_as(values))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        layers = list(self)
+        if fused.serves(images, layers[:_BLOCK_LAYERS]):
+            images, layers = fused.features(images, layers[:_BLOCK_LAYERS]), layers[_BLOCK_LAYERS:]
+        for layer in layers:
+            images = layer(images)
+        return images
 
 
 def _block(inputs: int, outputs: int) -> list[nn.Module]:

@@ -1,89 +1,133 @@
 """Fitting one network, with a falling learning rate and early stopping."""
 
-import copy
+import contextlib
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import nn
 from torch.nn import functional
 
 from daskcorr.errors import InputError, whole_number
-from daskcorr.nn.network import CNN
+from daskcorr.nn import splits
+from daskcorr.nn.images import Images
+from daskcorr.runtime.progress import progress
 from daskcorr.types import Array
 
-_WATCHED_SHARE = 0.2
-_PREDICT_BATCH = 256
+_LEARNING_RATE = 1e-3
+_PATIENCE = 15
+_LEAST_GAIN = 1e-3
+_MOST_STEPS_UNCHECKED = 512
+_BATCH = 16
+LARGEST_BATCH = 64
+
+
+@contextlib.contextmanager
+def serial_torch() -> Iterator[None]:
+    """Hold torch to one thread, so that its sums do not depend on the machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @dataclass(frozen=True)
 class Training:
-    """How a network is trained. It stops after `patience` epochs with no better watched loss."""
+    """How a network is trained. Options that cannot work are refused."""
 
-    max_epochs: int = 100
-    patience: int = 15
-    batch_size: int = 16
-    learning_rate: float = 1e-3
-    device: str = "cpu"
+    max_epochs: int
+    device: str
 
-    def check(self) -> None:
-        """Refuse options that cannot work."""
-        for name in ("max_epochs", "patience", "batch_size"):
-            whole_number(name, getattr(self, name), least=2 if name == "batch_size" else 1)
-        try:
-            torch.zeros(1, device=self.device)
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"device {self.device!r} is not available; use 'cpu'") from error
+    def __post_init__(self) -> None:
+        whole_number("max_epochs", self.max_epochs)
+        check_device(self.device)
 
-    def fit(self, images: Array, codes: Array, n_classes: int, rng: np.random.Generator) -> CNN:
-        """The network at its best epoch, judged on a stratified part of these rows."""
-        watched = _stratified_part(codes, rng)
-        learned = np.setdiff1d(np.arange(len(codes)), watched)
-        watched = watched if len(watched) else learned
-        x, y = (torch.from_numpy(values).to(self.device) for values in (images, codes))
-        network = CNN(images.shape[2:], n_classes, random_state=int(rng.integers(2**63)))
-        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimiser = torch.optim.AdamW(network.parameters(), self.learning_rate, fused=True)
+    def fit(
+        self,
+        network: nn.Module,
+        images: Images,
+        codes: Array,
+        groups: Array,
+        rng: np.random.Generator,
+    ) -> Array:
+        """Leave `network` at its best, judged on a part of these rows. Returns the losses there."""
+        learned, watched = splits.for_early_stopping(codes, groups, rng)
+        held, answers = images.take(watched).loaded(), torch.from_numpy(codes[watched])
+        network.to(self.device)
+        optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
         plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=5)
-        best, best_epoch, weights = np.inf, 0, network.state_dict()
+        losses, weights, mark, marked = list[float](), None, np.inf, 0
+        with progress("training", None) as count:
+            for _ in self._stints(network, optimiser, images.take(learned), codes[learned], rng):
+                loss = float(_loss(_logits(network, held), answers))
+                if not np.isfinite(loss):
+                    raise InputError("training overflowed; scale the features to 0..1")
+                if loss < min(losses, default=np.inf):
+                    weights = {key: value.clone() for key, value in network.state_dict().items()}
+                losses.append(loss)
+                plateau.step(loss)
+                count()
+                if loss < mark - _LEAST_GAIN:
+                    mark, marked = loss, len(losses)
+                elif len(losses) - marked >= _PATIENCE:
+                    break
+        network.load_state_dict(weights or {})
+        return np.array(losses)
+
+    def _stints(
+        self,
+        network: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        images: Images,
+        codes: Array,
+        rng: np.random.Generator,
+    ) -> Iterator[None]:
+        """Train, pausing after each epoch, and several times within a long one."""
+        size = min(_BATCH * max(len(images) // 2_048, 1), LARGEST_BATCH)
+        order = images.order(size, seed=int(rng.integers(2**63)), even=True)
+        stints = -(-len(order) // _MOST_STEPS_UNCHECKED)
         for epoch in range(self.max_epochs):
-            network.train()
-            # Batches of nearly one size: batch normalisation fails on a last one of a single row.
-            count = max(1, len(learned) // self.batch_size)
-            for rows in np.array_split(rng.permutation(learned), count):
-                optimiser.zero_grad()
-                _loss(network(x[rows]), y[rows]).backward()
-                optimiser.step()
-            loss = float(_loss(_logits(network, x[watched]), y[watched]))
-            plateau.step(loss)
-            if loss < best:
-                best, best_epoch, weights = loss, epoch, copy.deepcopy(network.state_dict())
-            elif epoch - best_epoch >= self.patience:
-                break
-        network.load_state_dict(weights)
-        return network
+            batches = images.batches(order, epoch)
+            for steps in np.diff(np.arange(stints + 1) * len(order) // stints):
+                network.train()
+                for batch, rows in itertools.islice(batches, steps):
+                    optimiser.zero_grad()
+                    answers = torch.from_numpy(codes[rows]).to(self.device)
+                    _loss(network(batch.to(self.device)), answers).backward()
+                    optimiser.step()
+                yield
 
 
-def probabilities(network: CNN, images: Array) -> Array:
+def check_device(device: str) -> None:
+    """Refuse a device that torch cannot use here."""
+    try:
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"device {device!r} is not available; use 'cpu'") from error
+
+
+def for_each_class(logits: torch.Tensor) -> torch.Tensor:
+    """One logit a class, where a network gives a single one for two."""
+    return functional.pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
+
+
+def probabilities(network: nn.Module, images: Images) -> Array:
     """Each image's probability of each class."""
-    device = next(network.parameters()).device
-    logits = _logits(network, torch.from_numpy(images).to(device)).double()
-    if logits.shape[1] == 1:
-        logits = functional.pad(logits, (1, 0))
-    return logits.softmax(dim=1).cpu().numpy()
+    return for_each_class(_logits(network, images).double()).softmax(dim=1).numpy()
 
 
-def _logits(network: CNN, images: torch.Tensor) -> torch.Tensor:
+def _logits(network: nn.Module, images: Images) -> torch.Tensor:
+    device, batches = next(network.parameters()).device, images.batches(images.order(LARGEST_BATCH))
     network.eval()
     with torch.no_grad():
-        return torch.cat([network(batch) for batch in images.split(_PREDICT_BATCH)])
+        return torch.cat([network(batch.to(device)).cpu() for batch, _ in batches])
 
 
 def _loss(logits: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
     if logits.shape[1] == 1:
         return functional.binary_cross_entropy_with_logits(logits[:, 0], codes.to(logits.dtype))
     return functional.cross_entropy(logits, codes)
-
-
-def _stratified_part(codes: Array, rng: np.random.Generator) -> Array:
-    members = (rng.permutation(np.flatnonzero(codes == code)) for code in np.unique(codes))
-    return np.concatenate([rows[: round(_WATCHED_SHARE * len(rows))] for rows in members])

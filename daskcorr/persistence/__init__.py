@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from daskcorr.errors import InputError, StoreError, whole_number
+from daskcorr.errors import InputError, whole_number
+from daskcorr.igtd import tensors
 from daskcorr.io import stores
 from daskcorr.pairwise import stored
 from daskcorr.pairwise.matrix import Distances
@@ -15,7 +16,7 @@ from daskcorr.types import PathLike
 
 
 def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | None = None) -> None:
-    """Write distances, a result, a table of scores or a fitted transformer to a zarr store.
+    """Write distances, a result, a table of scores or a fitted estimator to a zarr store.
 
     A store of the same job is resumed. Any other of ours is refused unless `overwrite`, and
     nothing that daskcorr did not write is ever deleted. `chunks` is the side of a matrix's chunks:
@@ -40,6 +41,8 @@ def load(path: PathLike) -> Any:
     kind = stores.open_store(path)[1]["kind"]
     if kind == stored.KIND:
         return Distances(*stored.read_matrix(path))
+    if kind == tensors.KIND:
+        return tensors.read(path)
     dataset = stores.read_dataset(path)
     if kind == "dataset":
         return dataset
@@ -50,8 +53,6 @@ def load(path: PathLike) -> Any:
         frame = pd.DataFrame(columns, index=dataset.indexes["row"].rename(None))
         frame.attrs = dataset.attrs["table"]
         return frame
-    if kind not in _estimators().CLASSES:
-        raise StoreError(f"{path} holds a {kind}, which this daskcorr does not know; upgrade")
     return _estimators().from_dataset(dataset, kind)
 
 
@@ -68,8 +69,8 @@ def _as_dataset(thing: Any) -> tuple[xr.Dataset, str]:
         columns = {f"column_{i}": ("row", thing[name].to_numpy()) for i, name in enumerate(thing)}
         attrs = {"columns": thing.columns.tolist(), "table": thing.attrs}
         return xr.Dataset(columns, {"row": thing.index.to_numpy()}, attrs), "table"
-    if type(thing).__name__ in _estimators().CLASSES:
+    if type(thing).__name__ in _estimators().KINDS:
         return _estimators().to_dataset(thing), type(thing).__name__
     raise InputError(
-        f"cannot save a {type(thing).__name__}; only distances, results and fitted transformers"
+        f"cannot save a {type(thing).__name__}; only distances, results and fitted estimators"
     )

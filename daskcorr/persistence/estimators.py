@@ -1,45 +1,73 @@
-"""A fitted estimator as a Dataset: its options as JSON, and its fitted attributes as arrays."""
+"""A fitted estimator as a Dataset: its options as JSON, and its fitted attributes as arrays.
+
+An estimator held by another is stored alongside, with its arrays under its name and a dot.
+"""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from daskcorr import __version__
-from daskcorr.cluster.estimators import Agglomerative, KMedoids
-from daskcorr.errors import InputError
-from daskcorr.igtd.transformer import IGTD
+import daskcorr
+from daskcorr.errors import InputError, StoreError
 from daskcorr.io.table import as_names
-from daskcorr.preprocessing.preprocessor import Preprocessor
 
-CLASSES = {kind.__name__: kind for kind in (Agglomerative, IGTD, KMedoids, Preprocessor)}
+# Only these are ever made from a store.
+KINDS = ("Agglomerative", "IGTD", "IGTDClassifier", "KMedoids", "Preprocessor")
+# What an option must have been in a store that does not have it.
+_IMPLIED = {"IGTD": {"method": "published"}}
+# What belongs to the machine, and not to the model.
+_NOT_STORED = ("device",)
 
 
 def to_dataset(estimator: Any) -> xr.Dataset:
     """The estimator's whole state."""
     check_is_fitted(estimator)
-    arrays, plain, names = {}, {}, []
+    arrays: dict[str, Any] = {}
+    attrs = _described(estimator, "", arrays)
+    return xr.Dataset(arrays, attrs={**attrs, "version": daskcorr.__version__})
+
+
+def _described(estimator: Any, prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    plain, names, parts = dict[str, Any](), [], {}
     for key, value in vars(estimator).items():
         if isinstance(value, np.ndarray | pd.Index) and key.endswith("_"):
-            arrays[key] = [f"{key}{axis}" for axis in range(value.ndim)], np.asarray(value)
+            dims = [f"{prefix}{key}{axis}" for axis in range(value.ndim)]
+            arrays[prefix + key] = dims, np.asarray(value)
             names += [key] * isinstance(value, pd.Index)
+        elif isinstance(value, BaseEstimator) and type(value).__name__ in KINDS:
+            parts[key] = {
+                "kind": type(value).__name__,
+                **_described(value, f"{prefix}{key}.", arrays),
+            }
         elif isinstance(value, dict):
             plain[key] = {name: np.asarray(item).tolist() for name, item in value.items()}
-        else:
+        elif key not in _NOT_STORED:
             plain[key] = np.asarray(value).tolist()
             if value is not None and np.asarray(value).dtype == object:
                 raise InputError(f"{key} cannot be stored; register it, and give it by name")
-    return xr.Dataset(arrays, attrs={"state": plain, "names": names, "version": __version__})
+    return {"state": plain, "names": names, **({"parts": parts} if parts else {})}
 
 
 def from_dataset(dataset: xr.Dataset, kind: str) -> Any:
     """The estimator that `to_dataset` described."""
-    estimator = CLASSES[kind]()
-    for key, value in dataset.attrs["state"].items():
-        setattr(estimator, key, tuple(value) if isinstance(value, list) else value)
+    return _rebuilt({"kind": kind, **dataset.attrs}, "", dataset)
+
+
+def _rebuilt(record: dict[str, Any], prefix: str, dataset: xr.Dataset) -> Any:
+    if (kind := record["kind"]) not in KINDS:
+        raise StoreError(f"the store holds a {kind}, which this daskcorr does not know; upgrade")
+    estimator = getattr(daskcorr.nn if kind == "IGTDClassifier" else daskcorr, kind)()
+    state = vars(estimator)
+    for key, value in {**_IMPLIED.get(kind, {}), **record["state"]}.items():
+        state[key] = tuple(value) if isinstance(value, list) else value
     for name, variable in dataset.data_vars.items():
-        values = variable.to_numpy()
-        setattr(estimator, str(name), as_names(values) if name in dataset.names else values)
+        owner, dot, key = str(name).rpartition(".")
+        if owner + dot == prefix:
+            state[key] = as_names(variable.data) if key in record["names"] else variable.to_numpy()
+    for key, part in record.get("parts", {}).items():
+        state[key] = _rebuilt(part, f"{prefix}{key}.", dataset)
     return estimator

@@ -1,5 +1,6 @@
 """`dc.Preprocessor`."""
 
+import copy
 import numbers
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -131,6 +132,12 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         is_embedding = bool(self.n_pcs) or table.is_embedding
         size = table.stored_bytes if self.mean_ is None and not self.n_pcs else None
         return Table(values, table.obs.copy, var, is_embedding, self._history(), size)
+
+    def without_components(self) -> Self:
+        """The same fitted steps, stopping short of the PCA."""
+        steps = copy.copy(self)
+        steps.n_pcs = steps.centre_ = steps.components_ = steps.explained_variance_ = None
+        return steps
 
     def _history(self) -> dict[str, Any]:
         options = {key: value for key, value in self.get_params().items() if value}

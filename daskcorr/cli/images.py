@@ -1,0 +1,100 @@
+"""`daskcorr images`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from daskcorr.cli import options
+
+FILES = ("pixels.csv", "images.zarr", "igtd.zarr")
+
+
+@click.command()
+@options.data
+@options.channels
+@click.option(
+    "--metric", default="euclidean", show_default=True, help="The distance between features."
+)
+@options.igtd
+@click.option(
+    "--igtd", "fitted", type=click.Path(path_type=Path), help="Use this igtd.zarr, and fit nothing."
+)
+@click.option("--label", help="A column of labels, which is kept out of the images.")
+@click.option("--png", is_flag=True, help="Also write a PNG file for each sample.")
+@options.preprocessing
+@options.random_state
+@options.output
+@options.runtime
+def images(
+    data: Any,
+    channels: Any,
+    metric: str,
+    arranging: Any,
+    fitted: Path | None,
+    label: str | None,
+    png: bool,
+    preprocessing: Any,
+    random_state: int,
+    output: Any,
+    runtime: Any,
+) -> None:
+    """Lay the features of DATA out on a grid; write pixels.csv, images.zarr and igtd.zarr."""
+    import pandas as pd
+
+    from daskcorr.cli import jobs
+    from daskcorr.errors import InputError
+    from daskcorr.igtd import tensors
+    from daskcorr.igtd.transformer import IGTD
+    from daskcorr.io.labels import split_labels
+    from daskcorr.io.staging import staged
+    from daskcorr.io.text import write_csv
+    from daskcorr.persistence import save
+
+    with jobs.running(runtime):
+        tables = jobs.read_channels(data, channels, output)
+        if label is not None:
+            tables[0], _ = split_labels(tables[0], label)
+        if png and (count := tables[0].shape[0] * len(tables)) > tensors.MOST_PICTURES:
+            raise InputError(f"--png writes at most {tensors.MOST_PICTURES:,} files, not {count:,}")
+        steps, files = jobs.preprocessor(preprocessing), list(FILES)
+        if fitted:
+            igtd, steps = jobs.saved_layout(fitted, steps)
+            job: Any = igtd.pixels_, igtd.features_, igtd.low_, igtd.span_
+        else:
+            igtd = IGTD(metric, random_state=random_state, **jobs.igtd_options(arranging))
+            igtd.check_after(steps, tables)
+            job = igtd.get_params(), preprocessing
+        tables = [staged(table) for table in tables]
+        names = tensors.picture_names(tables[0].obs_names, len(tables)) if png else []
+        files += ["preprocessor.zarr"] * bool(steps) + [f"png/{name}" for name in names]
+        out = jobs.folder(
+            output, files, [jobs.identity(t, axis) for t in tables for axis in ("obs", "var")], *job
+        )
+        if steps:
+            tables = [
+                staged((steps if fitted else steps.fit(tables[0])).transform_table(tables[0]))
+            ]
+        painter = (igtd if fitted else igtd.fit(tables)).painter(tables)
+        tensors.require_room((tables[0].shape[0], len(tables), *igtd.shape_), out.path)
+        for table in tables:
+            table.require_complete("an image")
+        out.open()
+        save(igtd, out.path / "igtd.zarr", overwrite=True)
+        if steps:
+            save(steps, out.path / "preprocessor.zarr", overwrite=True)
+        with out.file("pixels.csv") as path:
+            places = dict(zip(("row", "column"), igtd.pixels_.T, strict=True))
+            write_csv(pd.DataFrame({"name": igtd.features_, **places}), path)
+        store = (out.path / "images.zarr").absolute()
+        tensors.write(tables, painter, store, {"metric": igtd.metric, "error": igtd.error_})
+        if png:
+            (out.path / "png").mkdir(exist_ok=True)
+            stored = tensors.read(store)
+            limits = (0, 1) if igtd.scale else (float(stored.min()), float(stored.max()))
+            tensors.write_pictures(stored, [out.path / "png" / name for name in names], limits)
+    height, width = igtd.shape_
+    click.echo(
+        f"{len(igtd.features_):,} features on {height} x {width} pixels, with the error "
+        f"{igtd.error_:.4g}; in their own order it is {igtd.errors_[0]:.4g}.\n{jobs.wrote(out)}"
+    )

@@ -1,0 +1,66 @@
+"""`daskcorr predict`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from daskcorr.cli import options
+
+FILES = ("predictions.csv",)
+
+
+@click.command()
+@options.data
+@options.channels
+@click.option(
+    "--model",
+    "saved",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="The folder that `daskcorr train` wrote, or its model.zarr.",
+)
+@click.option("--label", help="A column of known classes, to give the accuracy.")
+@click.option("--device", default="cpu", help="Where torch runs, such as cuda.")
+@options.output
+@options.runtime
+def predict(
+    data: Any, channels: Any, saved: Path, label: str | None, device: str, output: Any, runtime: Any
+) -> None:
+    """Classify the samples of DATA with a trained model; write predictions.csv.
+
+    Genes are matched by name. The model's own preprocessing is applied, to the layer that it was
+    trained on unless you name another.
+    """
+    import pandas as pd
+
+    from daskcorr.cli import jobs
+    from daskcorr.io.labels import class_codes
+    from daskcorr.io.staging import staged
+    from daskcorr.io.text import write_csv
+    from daskcorr.nn import IGTDClassifier
+
+    model = jobs.saved(saved, "model.zarr", IGTDClassifier).set_params(device=device)
+    if not (data["layer"] or data["use_rep"] or data["rows"]):
+        data |= {"layer": model.layer, "use_rep": model.use_rep}
+    with jobs.running(runtime):
+        tables = jobs.read_channels(data, channels, output)
+        if label is not None:
+            tables[0], classes, codes = class_codes(tables[0], label)
+        tables = [staged(table) for table in tables]
+        job = [jobs.identity(table, axis) for table in tables for axis in ("obs", "var")]
+        out = jobs.folder(output, FILES, job, model.weights_, model.classes_)
+        chances = model.predict_proba(tables)
+    guesses = model.classes_[chances.argmax(axis=1)]
+    columns = {
+        "name": tables[0].obs_names,
+        "predicted": guesses,
+        "probability": chances.max(axis=1),
+    }
+    columns |= {f"p_{name}": own for name, own in zip(model.classes_, chances.T, strict=True)}
+    out.open()
+    with out.file("predictions.csv") as path:
+        write_csv(pd.DataFrame(columns), path)
+    if label is not None:
+        click.echo(f"The accuracy is {model.accuracy(guesses, classes[codes]):.3f}.")
+    click.echo(jobs.wrote(out))

@@ -1,0 +1,62 @@
+"""Rows of a block, scaled and scattered into flat images.
+
+`scaling[0]` is taken off each feature, and the rest multiplied by `scaling[1]`. Row `rows[t]` goes
+to `out[slots[t], channel]`. Each kernel says whether all that it wrote was finite.
+"""
+
+import numpy as np
+
+from daskcorr.kernels.compiling import kernel
+from daskcorr.types import Array
+
+
+@kernel
+def dense(
+    block: Array,
+    columns: Array,
+    scaling: Array,
+    pixels: Array,
+    rows: Array,
+    slots: Array,
+    out: Array,
+    channel: int,
+) -> bool:
+    """Feature f is column `columns[f]`, and goes to the pixel `pixels[f]`."""
+    finite = True
+    for t in range(len(rows)):
+        values, image = block[rows[t]], out[slots[t], channel]
+        image[:] = 0
+        for f in range(len(columns)):
+            value = np.float32((values[np.uintp(columns[f])] - scaling[0, f]) * scaling[1, f])
+            image[np.uintp(pixels[f])] = value
+            finite &= bool(abs(value) < np.inf)
+    return finite
+
+
+@kernel
+def sparse(
+    block: tuple[Array, Array, Array],
+    targets: Array,
+    scaling: Array,
+    blank: Array,
+    rows: Array,
+    slots: Array,
+    out: Array,
+    channel: int,
+) -> bool:
+    """Column c of the CSR block goes to the pixel `targets[c]`, unless that is -1.
+
+    Here `scaling` is by column, and `blank` is the image of a row of zeros.
+    """
+    (data, columns, offsets), finite = block, True
+    for t in range(len(rows)):
+        image = out[slots[t], channel]
+        for x in range(len(blank)):
+            image[x] = blank[x]
+        for at in range(np.uintp(offsets[rows[t]]), np.uintp(offsets[rows[t] + 1])):
+            c = np.uintp(columns[at])
+            if targets[c] >= 0:
+                value = np.float32((data[at] - scaling[0, c]) * scaling[1, c])
+                image[np.uintp(targets[c])] = value
+                finite &= bool(abs(value) < np.inf)
+    return finite

@@ -1,0 +1,96 @@
+"""One model on one fold. Whatever is fitted here sees only the training rows."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sklearn.base import clone
+
+from daskcorr.igtd.painting import Painter
+from daskcorr.igtd.transformer import IGTD
+from daskcorr.io.channels import Channels, with_rows
+from daskcorr.io.moments import gene_moments
+from daskcorr.metrics import Metric
+from daskcorr.nn import linear, scores
+from daskcorr.nn.images import Images, at_hand
+from daskcorr.nn.network import CNN
+from daskcorr.nn.training import Training, probabilities
+from daskcorr.preprocessing.preprocessor import Preprocessor
+from daskcorr.runtime.blas import serial_blas
+from daskcorr.types import Array
+
+
+class Trial(NamedTuple):
+    """A model, which is a metric's name or a control's, and a fold."""
+
+    model: str
+    repeat: int
+    fold: int
+
+
+def preprocessed(tables: Channels, steps: Preprocessor | None, *, load: bool = True) -> Channels:
+    """The tables after the fitted `steps`, if any, and `at_hand`."""
+    return at_hand([steps.transform_table(one) if steps else one for one in tables], load=load)
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that the folds share. `layouts` holds each model's, if they are fitted once."""
+
+    tables: Channels
+    codes: Array
+    groups: Array
+    folds: Array
+    positive: int | None
+    metrics: dict[str, Metric]
+    igtd: IGTD
+    preprocessor: Preprocessor | None
+    training: Training
+    seed: int
+    layouts: dict[str, Painter] = field(default_factory=dict)
+
+    def layout(self, model: str, tables: Channels, seed: int) -> Painter:
+        """The selection, scaling and pixels that `tables` give. A control's are not arranged."""
+        if model in scores.CONTROLS:
+            return self.igtd.unarranged(tables)
+        igtd = clone(self.igtd).set_params(metric=self.metrics[model], random_state=seed)
+        return igtd.fit(tables).painter(tables)
+
+    def run(self, trial: Trial) -> tuple[Any, ...]:
+        """The trial and its scores."""
+        torch.set_num_threads(1)
+        is_tested = self.folds[trial.repeat] == trial.fold
+        # Every model of a fold starts from the same weights and watches the same samples.
+        rngs = np.random.default_rng([self.seed, trial.repeat, trial.fold]).spawn(2)
+        with serial_blas():
+            train, test = self._images(trial.model, is_tested, rngs[0])
+            codes, n_classes = self.codes[~is_tested], self.codes.max() + 1
+            groups = None if self.groups is None else self.groups[~is_tested]
+            if trial.model == scores.LINEAR:
+                found = linear.predictions(
+                    train, test, codes, groups, n_classes, self.training, rngs[1]
+                )
+            else:
+                network = CNN.for_images(train.painter, n_classes, rngs[1])
+                self.training.fit(network, train, codes, groups, rngs[1])
+                found = probabilities(network, test)
+        return *trial, *scores.of_fold(self.codes[is_tested], found, self.positive)
+
+    def _images(self, model: str, is_tested: Array, rng: np.random.Generator) -> list[Images]:
+        train, test = (
+            [with_rows(table, np.flatnonzero(chosen)) for table in self.tables]
+            for chosen in (~is_tested, is_tested)
+        )
+        if self.preprocessor is not None:
+            steps = clone(self.preprocessor).fit(train[0])
+            train, test = preprocessed(train, steps), preprocessed(test, steps)
+        if model not in self.layouts:
+            painter = self.layout(model, train, int(rng.integers(2**63)))
+        elif self.igtd.scale:
+            painter = self.layouts[model].rescaled([gene_moments(table) for table in train])
+        else:
+            painter = self.layouts[model]
+        if model == scores.SHUFFLED:
+            painter = replace(painter, pixels=rng.permutation(painter.pixels))
+        return [Images(train, painter), Images(test, painter)]

@@ -1,0 +1,72 @@
+"""The folds that are finished, and their checkpoint."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from daskcorr.errors import InputError
+from daskcorr.io.checkpoints import Checkpoint
+from daskcorr.nn.scores import KEYS, SCORES
+
+COLUMNS = [*KEYS, *SCORES]
+_SECONDS_APART = 2
+
+
+class Ledger:
+    """Rows of scores by their trial. `job` is all that they depend on but their model's metric.
+
+    `versions` tells the metrics of one name apart, so that a changed one is run again.
+    """
+
+    def __init__(
+        self, path: Path | None, job: str, versions: dict[str, str], finished: Any
+    ) -> None:
+        self._versions, self._saved, self._is_stale = versions, time.monotonic(), False
+        self._checkpoint = path and Checkpoint(path, job, "cross-validation")
+        self._rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        if self._checkpoint and (saved := self._checkpoint.read()) is not None:
+            for version, *row in saved.to_pandas()[["version", *COLUMNS]].itertuples(index=False):
+                self._rows[version, *row[:3]] = version, *row
+        if finished is not None:
+            if not isinstance(finished, pd.DataFrame) or not set(COLUMNS) <= set(finished):
+                raise InputError(f"finished must be a table with the columns {', '.join(COLUMNS)}")
+            for row in finished[COLUMNS].itertuples(index=False):
+                self._keep(tuple(row))
+
+    def _key(self, trial: tuple[Any, ...]) -> tuple[Any, ...]:
+        return self._versions.get(trial[0], ""), *trial[:3]
+
+    def _keep(self, row: tuple[Any, ...]) -> None:
+        self._rows[self._key(row)] = self._key(row)[0], *row
+
+    def __contains__(self, trial: tuple[Any, ...]) -> bool:
+        return self._key(trial) in self._rows
+
+    def table(self, trials: list[Any]) -> pd.DataFrame:
+        """The scores of these trials."""
+        return pd.DataFrame([self._rows[self._key(trial)][1:] for trial in trials], columns=COLUMNS)
+
+    def add(self, row: tuple[Any, ...]) -> None:
+        """Log a finished trial."""
+        self._keep(row)
+        self._is_stale = True
+        if time.monotonic() > self._saved + _SECONDS_APART:
+            self._save()
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[None]:
+        """Whatever ends the work inside, the checkpoint gets all that was logged."""
+        try:
+            yield
+        finally:
+            self._save()
+
+    def _save(self) -> None:
+        if self._checkpoint and self._is_stale:
+            frame = pd.DataFrame(self._rows.values(), columns=["version", *COLUMNS])
+            self._checkpoint.write({name: ("trial", frame[name].to_numpy()) for name in frame})
+        self._saved, self._is_stale = time.monotonic(), False
