@@ -4,16 +4,17 @@ import sys
 
 import dask
 
-from benchmarks import atlas, clustering, matrices, metrics, millions, small
+from benchmarks import atlas, clustering, images, matrices, metrics, millions, small
 
-MODULES = matrices, atlas, metrics, clustering, millions, small
+MODULES = matrices, atlas, metrics, clustering, millions, images, small
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
+LONGEST = "million-tree", "S15-real"
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
         sys.exit(f"no benchmark {min(unknown)}; there are {', '.join(BENCHMARKS)}")
     print("| | Work | daskcorr | Peer | Ratio | Notes |\n|---|---|---|---|---|---|")
     with dask.config.set({"daskcorr.progress": False}):
-        for name in sys.argv[1:] or [name for name in BENCHMARKS if name != "million-tree"]:
+        for name in sys.argv[1:] or [name for name in BENCHMARKS if name not in LONGEST]:
             for row in BENCHMARKS[name]():
                 print(f"| {name} | {row}", flush=True)

@@ -116,6 +116,14 @@ def test_the_fast_search_has_an_exact_error_and_one_answer_everywhere(everywhere
     assert not np.array_equal(dc.IGTD(random_state=1).fit(values).pixels_, first.pixels_)
 
 
+@pytest.mark.parametrize("error", ["abs", "squared"])
+def test_screening_leaves_the_published_searchs_swaps_as_they_are(error, monkeypatch, rng):
+    values, igtd = rng.random((20, 333)), dc.IGTD(error=error, method="published", max_steps=700)
+    screened = igtd.fit(values).errors_
+    monkeypatch.setattr("daskcorr.igtd.search.SCREENED_FROM", np.inf)
+    assert np.array_equal(igtd.fit(values).errors_, screened)
+
+
 @pytest.mark.parametrize("metric", dc.metric_names())
 def test_every_metric_ranks_the_features(metric, rng):
     values = rng.gamma(2, 2, (15, 12)) * (rng.random((15, 12)) < 0.8)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcorr.kernels import landmarks, squares, triangles
+from daskcorr.kernels import landmarks
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
@@ -42,16 +42,10 @@ _STEPS = 2**14
 _FAR_SHARE = 0.25
 
 
-def anneal(p: int, ranks: Array, offsets: Array, squared: bool, rng: np.random.Generator) -> Array:
-    """A pixel for each of p features."""
-    scale, square = 255 / (p * (p - 1)), np.empty((p, p), np.uint8)
-    triangles.unfold(ranks, scale, square)
-    # In a random order, any run of features is a random set of landmarks.
-    shuffled = rng.permutation(p)
-    square = squares.gather(square, shuffled, shuffled)
-    offsets = np.minimum(offsets * scale + 0.5, 255).astype(np.uint8)
-    board = _Board(square, offsets, _steps(-(-p // len(offsets)), len(offsets), rng), squared)
-
+def anneal(ranks: Array, offsets: Array, squared: bool, rng: np.random.Generator) -> Array:
+    """The feature at each pixel, given ranks of one byte, with the features in a random order."""
+    p, width = len(ranks), len(offsets)
+    board = _Board(ranks, offsets, _steps(-(-p // width), width, rng), squared)
     orders = [rng.permutation(p) for _ in range(_STAGES[0].layouts)]
     for stage in _STAGES:
         if stage.layouts < len(orders):
@@ -61,7 +55,7 @@ def anneal(p: int, ranks: Array, offsets: Array, squared: bool, rng: np.random.G
             orders = [orders[i] for i in best[: stage.layouts]]
         starts = list(zip(orders, rng.spawn(len(orders)), strict=True))
         orders = run(board.improved, starts, stage, local=True, label="IGTD")
-    return np.argsort(shuffled[orders[0]])
+    return orders[0]
 
 
 def _steps(height: int, width: int, rng: np.random.Generator) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcorr.igtd import annealing
-from daskcorr.kernels import layout, squares, triangles
+from daskcorr.kernels import landmarks, layout, squares, triangles
 from daskcorr.runtime.progress import progress
 from daskcorr.types import Array
 
@@ -16,6 +16,9 @@ _PATIENCE = 300
 _LEAST_GAIN = 1e-5
 # Up to this many features, exact swaps are cheap enough to finish the fast search with.
 _POLISHED = 256
+# Past this many, partners are screened on ranks of one byte, and the best few are scored in full.
+SCREENED_FROM = 256
+_SHORTLIST = 32
 
 
 class Layout(NamedTuple):
@@ -38,14 +41,24 @@ class Problem:
         """The exact error with each feature at its entry of `pixels`."""
         return layout.total_error(self.ranks, self.offsets, pixels, self.squared)
 
+    def _rounded(self, order: Array) -> tuple[Array, Array]:
+        """The ranks in one byte each, padded: of the features in `order`, and of the offsets."""
+        scale, square = 255 / (self.p * (self.p - 1)), np.empty((self.p, self.p), np.uint8)
+        triangles.unfold(self.ranks, scale, square)
+        square = squares.gather(square, order, order)
+        offsets = np.minimum(self.offsets * scale + 0.5, 255).astype(np.uint8)
+        return np.pad(square, ((0, 0), (0, -self.p % landmarks.RUN))), np.pad(
+            offsets, ((0, 1), (0, 0))
+        )
+
     def fast(self, max_steps: int, rng: np.random.Generator) -> Layout:
         """Anneal on landmarks. It never ends above the features' own order."""
-        own = np.arange(self.p)
-        found = (
-            annealing.anneal(self.p, self.ranks, self.offsets, self.squared, rng)
-            if self.p > 2
-            else own
-        )
+        found = own = np.arange(self.p)
+        if self.p > 2:
+            # In a random order, any run of features is a random set of landmarks.
+            shuffled = rng.permutation(self.p)
+            square, offsets = self._rounded(shuffled)
+            found = np.argsort(shuffled[annealing.anneal(square, offsets[:-1], self.squared, rng)])
         if self.p <= _POLISHED:
             found = self.published(max_steps, rng, np.argsort(found)).pixels
         first, last = self.error(own), self.error(found)
@@ -57,21 +70,28 @@ class Problem:
         `start` holds the feature at each pixel; the published start is their own order.
         """
         p, offsets, squared = self.p, self.offsets, self.squared
-        ranks, order = np.empty((p, p), np.int32), np.arange(p)
+        order = np.arange(p) if start is None else start.copy()
+        rough = self._rounded(order) if p > SCREENED_FROM else None
+        ranks = np.empty((p, p), np.int32)
         triangles.unfold(self.ranks, 1.0, ranks)
         if start is not None:
-            ranks, order = squares.gather(ranks, start, start), start.copy()
+            ranks = squares.gather(ranks, start, start)
         visited, shares = np.zeros(p, np.int64), layout.row_errors(ranks, offsets, squared)
-        history = [shares.sum()]
+        history, partners = [shares.sum()], np.argsort(np.arange(p) % len(offsets), kind="stable")
         with progress("IGTD", None) as count:
             for step in range(1, max_steps + 1 if p > 1 else 0):
                 waiting = np.flatnonzero(visited == visited.min())
                 i = waiting[rng.integers(len(waiting))]
-                j = layout.best_partner(ranks, offsets, shares, i, squared)
+                if rough:
+                    changes = landmarks.rough_changes(*rough, i, squared)
+                    partners = np.argpartition(changes, _SHORTLIST)[:_SHORTLIST]
+                j = layout.best_partner(ranks, offsets, shares, i, partners, squared)
                 visited[i] = step
                 if layout.gain(ranks, offsets, shares, i, j, squared) >= 0:
                     layout.swap(ranks, offsets, shares, order, i, j, squared)
                     visited[j] = step
+                    if rough:
+                        landmarks.swap(rough[0], i, j)
                 history.append(shares.sum())
                 count()
                 if step >= _PATIENCE and history[-1] >= (1 - _LEAST_GAIN) * history[-1 - _PATIENCE]:

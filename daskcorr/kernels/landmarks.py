@@ -1,7 +1,8 @@
-"""IGTD's fast search, on ranks rounded to one byte.
+"""IGTD's costs on ranks rounded to one byte.
 
-A round fixes a few features where they are, as landmarks. A feature's cost at a pixel is then the
-gap between two short rows of bytes: its ranks to the landmarks, and the pixel's ranks to theirs.
+A round of the fast search fixes a few features where they are, as landmarks. A feature's cost at a
+pixel is then the gap between two short rows of bytes: its ranks to the landmarks, and the pixel's
+ranks to theirs.
 """
 
 from typing import Any
@@ -49,10 +50,15 @@ _absolute_gaps, _squared_gaps = _gap_sum(squared=False), _gap_sum(squared=True)
 
 
 @inlined
+def _gaps(a: int, b: int, length: int, squared: bool) -> int:
+    return _squared_gaps(a, b, length) if squared else _absolute_gaps(a, b, length)
+
+
+@inlined
 def _cost(features: Array, f: int, pixels: Array, x: int, squared: bool) -> int:
     length = features.shape[1]
     a, b = np.intp(features.ctypes.data) + f * length, np.intp(pixels.ctypes.data) + x * length
-    return _squared_gaps(a, b, length) if squared else _absolute_gaps(a, b, length)
+    return _gaps(a, b, length, squared)
 
 
 @kernel
@@ -116,3 +122,36 @@ def try_swaps(
                 there = _cost(features, order[x], pixels, y, squared)
                 if here + there < costs[x] + costs[y]:
                     order[x], order[y], costs[x], costs[y] = order[y], order[x], here, there
+
+
+@kernel
+def rough_changes(ranks: Array, offsets: Array, i: int, squared: bool) -> Array:
+    """Up to a constant, the change of error if pixel i swaps with each of the others.
+
+    `ranks` is in the order of the pixels, with padded rows. What lies past a row's end in
+    `offsets`, which must have a spare row, is added once and taken off once.
+    """
+    (p, length), width, pitch = ranks.shape, len(offsets) - 1, offsets.shape[1]
+    features, pixels, changes = np.intp(ranks.ctypes.data), np.empty(p, np.intp), np.empty(p)
+    for j in range(p):
+        pixels[j] = j % width * pitch + (pitch // width // 2 - j // width) * width
+    flat, base = offsets.ravel(), np.intp(offsets.ctypes.data)
+    for col in range(width):  # by columns, which share their row of `offsets`
+        for j in range(col, p, width):
+            moved, there = features + j * length, base + pixels[j]
+            change = _gaps(moved, base + pixels[i], length, squared) - _gaps(
+                moved, there, length, squared
+            )
+            change += _gaps(features + i * length, there, length, squared)
+            own, apart = np.intp(ranks[i, j]), np.intp(flat[pixels[i] + j])
+            changes[j] = change - 4 * (own * apart if squared else min(own, apart))
+    return changes
+
+
+@kernel
+def swap(ranks: Array, i: int, j: int) -> None:
+    """Swap two rows, and the same two columns."""
+    for k in range(len(ranks)):
+        ranks[i, k], ranks[j, k] = ranks[j, k], ranks[i, k]
+    for k in range(len(ranks)):
+        ranks[k, i], ranks[k, j] = ranks[k, j], ranks[k, i]

@@ -84,21 +84,22 @@ def _crosswise(ranks: Array, offsets: Array, i: int, j: int, own: Array, squared
 
 
 @kernel
-def best_partner(ranks: Array, offsets: Array, errors: Array, i: int, squared: bool) -> int:
-    """The pixel whose swap with pixel i gains most."""
+def best_partner(
+    ranks: Array, offsets: Array, errors: Array, i: int, among: Array, squared: bool
+) -> int:
+    """The pixel `among` these whose swap with pixel i gains most."""
     p, own = len(ranks), np.empty((2, len(ranks)), np.float32)
     for k in range(p):
         own[0, k], own[1, k] = ranks[i, k], _pixel_rank(offsets, i, k)
     best, partner = np.inf, i
-    for col in range(len(offsets)):  # by columns, which share their row of `offsets`
-        for j in range(col, p, len(offsets)):
-            if squared:
-                crosswise = _crosswise(ranks, offsets, i, j, own, True)
-            else:
-                crosswise = _crosswise(ranks, offsets, i, j, own, False)
-            change = crosswise - errors[j] - _overcount(ranks, offsets, i, j, squared)
-            if j != i and change < best:
-                best, partner = change, j
+    for j in among:
+        if squared:
+            crosswise = _crosswise(ranks, offsets, i, j, own, True)
+        else:
+            crosswise = _crosswise(ranks, offsets, i, j, own, False)
+        change = crosswise - errors[j] - _overcount(ranks, offsets, i, j, squared)
+        if j != i and change < best:
+            best, partner = change, j
     return partner
 
 

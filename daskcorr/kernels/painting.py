@@ -1,7 +1,7 @@
 """Rows of a block, scaled and scattered into flat images.
 
 `scaling[0]` is taken off each feature, and the rest multiplied by `scaling[1]`. Row `rows[t]` goes
-to `out[slots[t], channel]`. Each kernel says whether all that it wrote was finite.
+to `out[slots[t], channel]`. `dense` and `sparse` say whether all that they wrote was finite.
 """
 
 import numpy as np
@@ -60,3 +60,15 @@ def sparse(
                 image[np.uintp(targets[c])] = value
                 finite &= bool(abs(value) < np.inf)
     return finite
+
+
+@kernel
+def swap_pixels(images: Array, draws: Array, below: float) -> None:
+    """Where its entry of `draws` is `below` this, a pixel takes its value from the next image."""
+    first, limit, size = images[0].copy(), np.uint8(below), images.shape[1]
+    for i in range(len(images)):
+        image, other = images[i], images[i + 1] if i + 1 < len(images) else first
+        own = draws[i * size : (i + 1) * size]
+        for x in range(size):
+            ours, theirs = image[x], other[x]
+            image[x] = theirs if own[x] < limit else ours

@@ -1,5 +1,7 @@
 """The linear control: a logistic regression on standardised features."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
@@ -31,7 +33,7 @@ def predictions(
     values = (len(train) + len(test)) * train.painter.columns.size
     if values > SOLVED_UP_TO:
         network = _Standardised(train, n_classes)
-        training.fit(network, train, codes, groups, rng)
+        replace(training, swapped=0).fit(network, train, codes, groups, rng)
         return probabilities(network, test)
     memory.require(16 * values, "the linear control", "keep fewer features")
     model = make_pipeline(StandardScaler(copy=False), LogisticRegression(max_iter=1000))

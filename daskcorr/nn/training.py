@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from daskcorr.errors import InputError, whole_number
+from daskcorr.kernels.painting import swap_pixels
 from daskcorr.nn import splits
 from daskcorr.nn.images import Images
 from daskcorr.runtime.progress import progress
@@ -18,8 +19,11 @@ from daskcorr.types import Array
 
 _LEARNING_RATE = 1e-3
 _PATIENCE = 15
-_LEAST_GAIN = 1e-3
+_LEAST_GAIN = 5e-3
 _MOST_STEPS_UNCHECKED = 512
+# In training, this share of an image's pixels comes from another image. Without it the network
+# learns the noise of single genes by heart.
+_SWAPPED = 0.3
 _BATCH = 16
 LARGEST_BATCH = 64
 
@@ -41,6 +45,7 @@ class Training:
 
     max_epochs: int
     device: str
+    swapped: float = _SWAPPED
 
     def __post_init__(self) -> None:
         whole_number("max_epochs", self.max_epochs)
@@ -95,6 +100,11 @@ class Training:
             for steps in np.diff(np.arange(stints + 1) * len(order) // stints):
                 network.train()
                 for batch, rows in itertools.islice(batches, steps):
+                    if self.swapped:
+                        draws = np.frombuffer(rng.bytes(batch.numel()), np.uint8)
+                        swap_pixels(
+                            batch.numpy().reshape(len(batch), -1), draws, 256 * self.swapped
+                        )
                     optimiser.zero_grad()
                     answers = torch.from_numpy(codes[rows]).to(self.device)
                     _loss(network(batch.to(self.device)), answers).backward()
