@@ -118,6 +118,12 @@ def test_stores_of_format_1_still_open():
     assert dc.load(folder / "igtd.zarr").method == "published"
     assert sorted(images.ravel()) == [0, 0, 0.5, 1]
     assert dc.load(folder / "preprocessor.zarr").transform([[6, 0]]).X.tolist() == [[1, -1]]
+    assert np.array_equal(dc.load(folder / "images.zarr")[1], np.reshape([0.5, 0.5, 0, 0], (1, 2, 2)))
+
+
+def test_a_model_of_format_1_still_predicts():
+    model = dc.load(Path(__file__).parent / "stores/format_1/model.zarr")
+    assert model.predict(frame(np.array([[0, 1], [9, 8]]))).tolist() == ["low", "high"]
 
 
 def test_lost_names_are_an_error(table, path):
