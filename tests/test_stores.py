@@ -118,7 +118,9 @@ def test_stores_of_format_1_still_open():
     assert dc.load(folder / "igtd.zarr").method == "published"
     assert sorted(images.ravel()) == [0, 0, 0.5, 1]
     assert dc.load(folder / "preprocessor.zarr").transform([[6, 0]]).X.tolist() == [[1, -1]]
-    assert np.array_equal(dc.load(folder / "images.zarr")[1], np.reshape([0.5, 0.5, 0, 0], (1, 2, 2)))
+    assert np.array_equal(
+        dc.load(folder / "images.zarr")[1], np.reshape([0.5, 0.5, 0, 0], (1, 2, 2))
+    )
 
 
 def test_a_model_of_format_1_still_predicts():

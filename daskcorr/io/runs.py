@@ -15,6 +15,7 @@ from dask.task_spec import DataNode, Task
 from scipy import sparse
 
 from daskcorr.io import blocks
+from daskcorr.io.chunks import band_reader
 from daskcorr.runtime import tiling
 from daskcorr.types import Array
 
@@ -88,13 +89,16 @@ class ArrayCursor:
         row = max(stored.dtype.itemsize * int(np.prod(stored.shape[1:])), 1)
         chunk = stored.chunks[0] if stored.chunks else 1
         self.step = min(-(-LEAST_READ // (chunk * row)) * chunk, max(nbytes // row, 1))
+        self.direct = band_reader(stored) if chunk <= self.step else None
+        self.step = chunk if self.direct else self.step
         self.buffer = Buffer(np.arange(0, stored.shape[0], self.step))
 
     def read(self, stored: Any, span: slice) -> Array:
         """`stored[span]`. The array is passed afresh, since an HDF5 file does not stay open."""
         if span.stop <= span.start:
             return stored[span]
-        return self.buffer.read(span, lambda i: stored[i * self.step : (i + 1) * self.step])
+        step = self.step
+        return self.buffer.read(span, self.direct or (lambda i: stored[i * step : (i + 1) * step]))
 
 
 def chunk_bytes(stored: Any) -> int:

@@ -6,6 +6,7 @@ to `out[slots[t], channel]`. `dense` and `sparse` say whether all that they wrot
 
 import numpy as np
 
+from daskcorr.kernels import lanes
 from daskcorr.kernels.compiling import kernel
 from daskcorr.types import Array
 
@@ -48,18 +49,29 @@ def sparse(
 
     Here `scaling` is by column, and `blank` is the image of a row of zeros.
     """
-    (data, columns, offsets), finite = block, True
+    (data, columns, offsets), faults = block, 0
+    is_blank = not blank.any()
     for t in range(len(rows)):
+        ahead = rows[min(t + 1, len(rows) - 1)]
+        for at in range(offsets[ahead], min(offsets[ahead + 1], offsets[ahead] + 256), 16):
+            lanes.prefetch(data, at)
+            lanes.prefetch(columns, at)
         image = out[slots[t], channel]
-        for x in range(len(blank)):
-            image[x] = blank[x]
+        if is_blank:
+            for x in range(len(image)):
+                image[x] = 0
+        else:
+            for x in range(len(image)):
+                image[x] = blank[x]
         for at in range(np.uintp(offsets[rows[t]]), np.uintp(offsets[rows[t] + 1])):
-            c = np.uintp(columns[at])
-            if targets[c] >= 0:
+            c = np.uint32(columns[at])
+            target = targets[c]
+            if target >= 0:
                 value = np.float32((data[at] - scaling[0, c]) * scaling[1, c])
-                image[np.uintp(targets[c])] = value
-                finite &= bool(abs(value) < np.inf)
-    return finite
+                image[np.uint32(target)] = value
+                if not abs(value) < np.float32(np.inf):
+                    faults += 1
+    return not faults
 
 
 @kernel
