@@ -40,6 +40,8 @@ def simulate(model: str, sizes: Any, settings: Any, random_state: int, output: A
         own = {name: json.loads(value.lower()) for name, value in (s.split("=") for s in settings)}
     except ValueError as error:
         raise click.UsageError("--set takes NAME=VALUE, with a number, true or false.") from error
-    data = simulations.simulate(model, **{**sizes, "random_state": random_state, **own})
+    if clash := sorted(own.keys() & {*sizes, "model", "random_state"}):
+        raise click.UsageError(f"--set is for the model's own numbers, not {clash[0]}.")
+    data = simulations.simulate(model, random_state=random_state, **sizes, **own)
     write_simulation(data, output["target"], overwrite=output["overwrite"])
     click.echo(f"Wrote {data.n_obs:,} samples by {data.n_vars:,} features to {output['target']}")

@@ -12,6 +12,7 @@ from daskcorr.io import blocks, runs
 from daskcorr.io.containers import as_table
 from daskcorr.io.staging import accessible
 from daskcorr.io.table import Table, is_unnamed
+from daskcorr.runtime import memory
 from daskcorr.types import Array
 
 Channels: TypeAlias = list[Table]
@@ -57,6 +58,8 @@ def unnamed_rows(table: Table) -> Table:
 def with_rows(table: Table, rows: Array) -> Table:
     """Some rows, unnamed. For lazy data they ascend, and the table is `staging.accessible`."""
     if not table.is_lazy:
+        way_out = "give the data as a zarr or h5ad file, which is streamed"
+        memory.require(table.nbytes * len(rows) / table.shape[0], "a copy of some rows", way_out)
         return unnamed_rows(replace(table, values=blocks.as_block(table.values[rows])))
     chosen = runs.Chosen(table.runs, rows, table.row_spans()[0].stop)
     values = runs.as_dask(chosen, (len(rows), table.shape[1]), table.values._meta)
