@@ -8,10 +8,10 @@ demo: .venv/.dev
 	$(BIN)/python examples/demo.py demo
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 test-all: lint
-	$(BIN)/pytest -q -m ""
+	$(BIN)/pytest -q -n 2 -m ""
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
