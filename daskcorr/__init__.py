@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from daskcorr import datasets as datasets
     from daskcorr import nn as nn
+    from daskcorr.bootstrap.multiscale import multiscale as multiscale
     from daskcorr.bootstrap.scoring import stability as stability
     from daskcorr.cluster.cuts import cut as cut
     from daskcorr.cluster.estimators import Agglomerative as Agglomerative
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from daskcorr.cluster.modules import modules as modules
     from daskcorr.cluster.pam import pam as pam
     from daskcorr.cluster.quality import silhouette as silhouette
+    from daskcorr.enrichment.gene_sets import gene_sets as gene_sets
+    from daskcorr.enrichment.testing import compare_enrichment as compare_enrichment
+    from daskcorr.enrichment.testing import enrich as enrich
     from daskcorr.igtd.transformer import IGTD as IGTD
     from daskcorr.io.containers import read as read
     from daskcorr.metrics import Metric as Metric
@@ -51,6 +55,10 @@ _HOMES = {
     "linkage": "cluster.linkage",
     "load": "persistence",
     "metric_names": "metrics",
+    "multiscale": "bootstrap.multiscale",
+    "enrich": "enrichment.testing",
+    "compare_enrichment": "enrichment.testing",
+    "gene_sets": "enrichment.gene_sets",
     "neighbors": "pairwise.neighbors",
     "network": "pairwise.neighbors",
     "edge_list": "pairwise.neighbors",

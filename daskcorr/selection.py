@@ -3,10 +3,13 @@
 import warnings
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from daskcorr.bootstrap import consensus, replicates, scoring
+from daskcorr.bootstrap.draws import Draws
 from daskcorr.cluster import cuts, linkage, pam, partitions, scatter
 from daskcorr.errors import InputError, listed, one_of, seed, whole_number
 from daskcorr.pairwise.matrix import Distances, require_distances
@@ -15,7 +18,7 @@ from daskcorr.pairwise.sources import Source
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array, PathLike
 
-CRITERIA = ("calinski_harabasz", "silhouette", "elbow")
+CRITERIA = ("calinski_harabasz", "silhouette", "elbow", "stability")
 
 
 def choose_k(
@@ -27,6 +30,7 @@ def choose_k(
     sample_size: int | None = None,
     checkpoint: PathLike | None = None,
     random_state: int | None = 0,
+    **resampling: Any,
 ) -> xr.Dataset:
     """Cluster for each of `ks`, and choose the one whose score is highest, the ends included.
 
@@ -38,15 +42,20 @@ def choose_k(
         ks: Numbers of clusters, each at least 2 and less than the number of profiles.
         method: "pam", a PAM method, or a linkage.
         criterion: "calinski_harabasz" (sums of squares taken from the distances), "silhouette",
-            or "elbow", the k where the Calinski-Harabasz curve bends down most sharply.
+            "elbow", the k where the Calinski-Harabasz curve bends down most sharply, or
+            "stability", the clusters' mean Jaccard score, with a tie going to the larger k.
         sample_size: As for `dc.silhouette`.
-        checkpoint: As for `dc.linkage`.
-        random_state: Seeds PAM and the sample.
+        checkpoint: As for `dc.linkage` or, for "stability", as for `dc.stability`.
+        random_state: Seeds PAM, the sample and the draws.
+        **resampling: For "stability": `n_boot`, `resample`, `duplicates`, `subsample`, `groups`
+            or `resamples`, as in `dc.stability`. Every k gets the same draws.
 
     Returns:
         `k` and its `labels`; over `n_clusters`, the curves `calinski_harabasz`, `silhouette`,
         `silhouette_error` (0 unless sampled), `smallest` (a cluster's size) and `all_labels`; and
         PAM's `medoids`, `medoid_names`, `loss` and `swap_optimal` at `k`, or the tree.
+        "stability" adds the curves `mean_jaccard`, `n_dissolved`, `all_upsilon` and `all_pac`,
+        and what `dc.stability` gives at `k`.
     """
     require_distances(distances, "choose_k")
     one_of("method", method, ("pam", *pam.METHODS, *linkage.METHODS))
@@ -59,9 +68,19 @@ def choose_k(
         raise InputError(f"k must be below the {len(points):,} profiles to be scored, not {ks[-1]}")
     if method in linkage.METHODS:
         linkage.check_method(distances, method)
+    draws = None
+    if criterion == "stability":
+        draws = Draws.checked(
+            distances, points, random_state=random_state, **{"n_boot": 100, **resampling}
+        )
+        consensus.require_room(draws.count)
+    elif resampling:
+        raise InputError(f"{min(resampling)} is for the criterion 'stability'")
     source, axis, n = for_reuse(distances.source), distances.axis, len(points)
     if method in linkage.METHODS:
-        tree = linkage.linkage(distances.with_source(source), method=method, checkpoint=checkpoint)
+        tree = linkage.linkage(
+            distances.with_source(source), method=method, checkpoint=None if draws else checkpoint
+        )
         labels = [cuts.labels_at(tree["linkage"].to_numpy(), k) for k in ks]
     else:
         solve = partial(_pam, points, method, random_state)
@@ -81,20 +100,29 @@ def choose_k(
         "silhouette_error": scatter.standard_error(found.widths, n),
         "smallest": np.array([np.bincount(each).min() for each in labels]),
     }
-    best = (
-        _elbow(counts, curves["calinski_harabasz"])
-        if criterion == "elbow"
-        else int(curves[criterion].argmax())
+    everyone = np.stack(
+        [partitions.spread(each, points, len(distances)).astype(np.int32) for each in labels]
     )
+    if draws:
+        drawn = replicates.outcomes(source, replicates.Labels(method, ks), draws, checkpoint)
+        scores = [
+            scoring.of_labels(distances, own, drawn[:, i], draws) for i, own in enumerate(everyone)
+        ]
+        curves |= _stability_curves(scores)
+        best = len(ks) - 1 - int(curves["mean_jaccard"][::-1].argmax())
+        scoring.warn_of_constants(scores[best])
+    elif criterion == "elbow":
+        best = _elbow(counts, curves["calinski_harabasz"])
+    else:
+        best = int(curves[criterion].argmax())
     _warn(ks, best, labels[best], distances.names[points])
     chosen = (
         tree.drop_encoding()
         if method in linkage.METHODS
         else pam.as_result(distances, points, fits[best], random_state)
     )
-    everyone = np.stack(
-        [partitions.spread(each, points, len(distances)).astype(np.int32) for each in labels]
-    )
+    if draws:
+        chosen = chosen.assign(scores[best].data_vars).assign_attrs(n_boot=draws.count)
     variables = {
         **{name: ("n_clusters", curve) for name, curve in curves.items()},
         "k": ks[best],
@@ -103,6 +131,12 @@ def choose_k(
     }
     record = {"k": ks[best], "criterion": criterion, "random_state": random_state}
     return chosen.assign(variables).assign_coords(n_clusters=ks).assign_attrs(record)
+
+
+def _stability_curves(scores: list[xr.Dataset]) -> dict[str, Array]:
+    rows = [(s["jaccard"].mean(), s["dissolved"].sum(), s["upsilon"], s["pac"]) for s in scores]
+    names = "mean_jaccard", "n_dissolved", "all_upsilon", "all_pac"
+    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
 
 
 def _pam(points: Array, method: str, random_state: int, source: Source, k: int) -> pam.Partition:

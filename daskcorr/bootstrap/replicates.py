@@ -1,69 +1,169 @@
-"""Clustering bootstrap draws. A draw is a set of positions in the one matrix."""
+"""Clustering each replicate from scratch, and keeping only a short row of what came of it."""
 
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from daskcorr.cluster import cuts, linkage, pam
+from daskcorr.bootstrap.draws import Draws, Replicate
+from daskcorr.cluster import agglomeration, cuts, linkage, pam
 from daskcorr.cluster.partitions import UNASSIGNED
+from daskcorr.io.checkpoints import Checkpoint
+from daskcorr.io.stores import digest
+from daskcorr.kernels import nodes
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import InMemory, Source
-from daskcorr.runtime import place, tiling
+from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, PathLike
 
 METHODS = ("pam", *pam.METHODS, *linkage.METHODS)
+_SECONDS_APART = 20
+
+
+class Outcome(Protocol):
+    """What is kept of a replicate."""
+
+    @property
+    def method(self) -> str:
+        """A PAM method, "pam", or a linkage."""
+
+    def blank(self, n: int) -> Array:
+        """The row of a replicate with no profiles, of n."""
+
+    def fill(self, row: Array, replicate: Replicate) -> None:
+        """Cluster the replicate, and write into a `blank`."""
+
+
+def tree_of(replicate: Replicate, method: str) -> tuple[Array, Array]:
+    """The replicate's linkage matrix, and each of its points' leaf. Repeats are leaves too."""
+    points, counts = replicate.points, replicate.counts
+    if len(points) < 2:
+        return np.empty((0, 4)), np.arange(len(points))
+    if counts is None:
+        return linkage.solve(replicate.source, points, method), np.arange(len(points))
+    repeated = replicate.source.take(np.repeat(points, counts))
+    return linkage.solve(repeated, np.arange(repeated.n), method), np.cumsum(counts) - counts
 
 
 @dataclass(frozen=True)
-class Clustering:
-    """A way to get k flat clusters: "pam", a PAM method or a linkage."""
+class Labels:
+    """For each of `ks`, each profile's cluster, or -1. With no more points than k, each is one."""
 
     method: str
-    k: int
+    ks: Sequence[int]
 
-    def labels(self, source: Source, points: Array, rng: np.random.Generator) -> Array:
-        """The labels of `points`. With no more points than k, each is a cluster."""
-        if len(points) <= self.k:
-            return np.arange(len(points))
+    def blank(self, n: int) -> Array:
+        return np.full((len(self.ks), n), UNASSIGNED, np.min_scalar_type(-max(self.ks)))
+
+    def fill(self, row: Array, replicate: Replicate) -> None:
+        source, points, counts = replicate.source, replicate.points, replicate.counts
         if self.method in linkage.METHODS:
-            return cuts.labels_at(linkage.solve(source, points, self.method), self.k)
-        return pam.solve(source, points, self.k, self.method, rng).labels
+            rows, leaves = tree_of(replicate, self.method)
+        state = replicate.rng.bit_generator.state
+        for labels, k in zip(row, self.ks, strict=True):
+            if len(points) <= k:
+                labels[points] = np.arange(len(points))
+            elif self.method in linkage.METHODS:
+                labels[points] = cuts.labels_at(rows, k)[leaves]
+            else:
+                replicate.rng.bit_generator.state = state  # so no k depends on the others
+                weights = None if counts is None else counts.astype(float)
+                labels[points] = pam.solve(
+                    source, points, k, self.method, replicate.rng, weights
+                ).labels
 
 
 @dataclass(frozen=True)
-class Draws:
-    """Replicates of the profiles `points`: the rows of `given`, or else drawn from `seed`."""
+class Nodes:
+    """For each merge of a tree over `points`, its best Jaccard similarity to a replicate's node.
 
+    If `exact`, only whether that is 1. The last merge holds everything, so its entry counts the
+    profiles left out.
+    """
+
+    method: str
+    children: Array
     points: Array
-    count: int
-    seed: int
-    given: Array = None
+    exact: bool = False
 
-    def draw(self, replicate: int) -> tuple[Array, np.random.Generator]:
-        """A replicate's distinct profiles, and its generator, whichever task asks."""
-        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(replicate,)))
-        if self.given is not None:
-            return np.intersect1d(self.given[replicate], self.points), rng
-        return np.unique(rng.choice(self.points, len(self.points))), rng
+    def blank(self, n: int) -> Array:
+        row = np.zeros(len(self.children), np.min_scalar_type(n) if self.exact else np.float64)
+        row[-1] = len(self.points)
+        return row
+
+    def fill(self, row: Array, replicate: Replicate) -> None:
+        if len(replicate.points):
+            rows, leaves = tree_of(replicate, self.method)
+            places = np.full(len(self.points), -1)
+            places[np.searchsorted(self.points, replicate.points)] = leaves
+            compare = nodes.recurring if self.exact else nodes.best_jaccard
+            row[:] = compare(self.children, np.ascontiguousarray(rows[:, :2], np.intp), places)
+            row[-1] = len(self.points) - len(leaves)
 
 
-def replicate_labels(source: Source, clustering: Clustering, draws: Draws) -> Array:
-    """Each replicate's label for each profile, clustered from scratch; -1 where not drawn."""
-    seconds = draws.count * (1e-3 + source.n**2 * min(source.pair_seconds, 2e-9))
-    batches = tiling.task_spans(draws.count, seconds)
-    if place.client():  # one batch a slot, so that each makes the matrix once, beside its work
-        source = (isinstance(source, InMemory) and source.cheaper) or source
-        batches = tiling.spans(draws.count, -(-draws.count // min(len(batches), place.slots())))
-    return np.concatenate(
-        run(_cluster_batch, batches, source, clustering, draws, label="bootstrap")
+def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLike | None) -> Array:
+    """One row for each replicate. A `checkpoint` keeps those that are done."""
+    blank = outcome.blank(source.n)
+    memory.require(
+        2 * draws.count * blank.nbytes, f"keeping {draws.count:,} replicates", "use fewer"
     )
+    found, done, saved = np.empty((draws.count, *blank.shape), blank.dtype), 0, time.monotonic()
+    job = digest(source.facts.fingerprint, draws.fingerprint, *vars(outcome).values())
+    store = Checkpoint(checkpoint, job, "bootstrap") if checkpoint else None
+    if store and (earlier := store.read()) is not None:
+        done = min(earlier.sizes["replicate"], draws.count)
+        found[:done] = earlier["rows"].to_numpy()[:done].reshape(-1, *blank.shape)
+    stored = done
+
+    def save() -> None:
+        nonlocal stored, saved
+        if store and done > stored:
+            store.write({"rows": (("replicate", "entry"), found[:done].reshape(done, -1))})
+        stored, saved = done, time.monotonic()
+
+    def keep(rows: Array) -> None:
+        nonlocal done
+        found[done : done + len(rows)] = rows
+        done += len(rows)
+        count(len(rows))
+        if time.monotonic() > saved + _SECONDS_APART:
+            save()
+
+    with progress("bootstrap", draws.count - done) as count:
+        try:
+            _run(source, outcome, draws, done, keep)
+        finally:
+            save()
+    return found
 
 
-def _cluster_batch(source: Source, clustering: Clustering, draws: Draws, batch: slice) -> Array:
-    source, replicates = for_reuse(source), range(batch.start, batch.stop)
-    labels = np.full((len(replicates), source.n), UNASSIGNED, np.min_scalar_type(-clustering.k))
-    for row, replicate in zip(labels, replicates, strict=True):
-        drawn, rng = draws.draw(replicate)
-        row[drawn] = clustering.labels(source, drawn, rng)
-    return labels
+def _run(
+    source: Source, outcome: Outcome, draws: Draws, first: int, keep: Callable[[Array], None]
+) -> None:
+    left, is_tree = draws.count - first, outcome.method in linkage.METHODS
+    if is_tree and not agglomeration.matrix_fits(source.n, source.n, source.dtype.itemsize):
+        for number in range(first, draws.count):  # each needs the whole budget, and every slot
+            keep(_batch(source, outcome, draws, slice(number, number + 1)))
+        return
+    size = source.n if is_tree else min(source.n, pam.FAST_UP_TO)
+    each = 1e-3 + size**2 * (
+        source.pair_seconds if draws.recipe else min(source.pair_seconds, 2e-9)
+    )
+    step = -(-left // tiling.task_count(left * each))
+    if place.client():  # long batches, since each makes the matrix beside its work
+        source = (isinstance(source, InMemory) and source.cheaper) or source
+        step = max(step, min(-(-left // place.slots()), int(_SECONDS_APART / each)))
+    batches = tiling.spans(draws.count, max(step, 1), first)
+    run(_batch, batches, source, outcome, draws, consume=keep)
+
+
+def _batch(source: Source, outcome: Outcome, draws: Draws, batch: slice) -> Array:
+    source = source if draws.recipe else for_reuse(source)
+    rows = np.stack([outcome.blank(source.n)] * tiling.size(batch))
+    for number, row in enumerate(rows, batch.start):
+        outcome.fill(row, draws.replicate(source, number))
+    return rows

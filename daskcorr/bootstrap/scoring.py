@@ -1,16 +1,20 @@
 """`dc.stability`: how well each cluster comes back in bootstrap replicates."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from daskcorr.bootstrap.replicates import METHODS, Clustering, Draws, replicate_labels
+from daskcorr.bootstrap import consensus as pairs
+from daskcorr.bootstrap.draws import Draws, Replicate
+from daskcorr.bootstrap.replicates import METHODS, Labels, Nodes, outcomes
 from daskcorr.cluster import linkage, partitions
-from daskcorr.errors import InputError, one_of, seed, whole_number
+from daskcorr.errors import InputError, one_of
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
-from daskcorr.types import Array
+from daskcorr.runtime import memory
+from daskcorr.types import Array, PathLike
 
 DISSOLVES_BELOW = 0.5
 DISSOLVED_ABOVE = 0.4
@@ -20,80 +24,171 @@ DOMINANT_ABOVE = 0.9
 
 def stability(
     distances: Distances,
-    k: int,
+    k: int | None = None,
     *,
     method: str = "pam",
     n_boot: int = 100,
+    resample: str = "profiles",
+    duplicates: str = "drop",
+    subsample: float | None = None,
+    groups: Any = None,
     resamples: Any = None,
+    consensus: bool = False,
+    checkpoint: PathLike | None = None,
     random_state: int | None = 0,
 ) -> xr.Dataset:
     """Cluster bootstrap draws from scratch, and score each original cluster against them.
 
-    A draw takes n profiles with replacement and clusters the distinct ones, as `fpc::clusterboot`
-    does. An original cluster, restricted to the drawn profiles, scores its best Jaccard
-    similarity to any new cluster, or 0 if none of it was drawn.
+    An original cluster, restricted to the drawn profiles, scores its best Jaccard similarity to
+    any new cluster, or 0 if none of it was drawn.
 
     Args:
         distances: From `dc.distances`.
-        k: The number of clusters.
-        method: "pam", a PAM method, or a linkage whose tree is cut at k.
+        k: The number of clusters. Without it, every merge of a tree but the last is a cluster,
+            and is matched against the replicate's merges and leaves.
+        method: "pam", a PAM method, or a linkage.
         n_boot: The number of replicates.
+        resample: Draw "profiles", or "features", over which the distances are made again.
+        duplicates: "drop" clusters the distinct profiles drawn, as `fpc::clusterboot` does; "keep"
+            weights them by their counts. Features always keep their repeats.
+        subsample: Draw this share without replacement, and not all with replacement.
+        groups: A column's name, or one value a profile. Whole groups are drawn.
         resamples: Drawn positions of shape (replicates, draws), in place of random draws.
+        consensus: Also return the n x n consensus matrix.
+        checkpoint: A path that keeps finished replicates. The same call goes on from there, also
+            with a larger `n_boot`.
         random_state: Seeds the draws, and PAM as it would `dc.pam`.
 
     Returns:
-        `labels` of the original clustering; `jaccard` (replicate by cluster); and for each
-        cluster its `size`, `dissolved` (Jaccard below 0.5 in more than 40% of replicates) and
-        `dominant` (it holds over 90% of the profiles, so it would score high even on noise).
+        `jaccard` (replicate by cluster), and for each cluster its `size`, `dissolved` (Jaccard
+        below 0.5 in more than 40% of replicates) and `dominant` (it holds over 90% of the
+        profiles, so it would score high even on noise). With k, also the original `labels`, each
+        profile's `confidence`, `pac`, and `upsilon` with its factors `m_together` and
+        `m_not_together`; `pac_error` and `upsilon_error` are 0 unless pairs were sampled. Without
+        k, also the tree, whose merge c is cluster c. Drawing features adds `n_constant`, the
+        profiles that each replicate made constant and left out.
     """
     require_distances(distances, "stability")
     one_of("method", method, METHODS)
     if method in linkage.METHODS:
         linkage.check_method(distances, method)
-    points, n, random_state = (
-        partitions.defined_profiles(distances),
-        len(distances),
-        seed(random_state),
+    if k is None and (consensus or method not in linkage.METHODS):
+        raise InputError(
+            f"{'the consensus matrix' if consensus else 'PAM'} needs k clusters; give k"
+        )
+    points, n = partitions.defined_profiles(distances), len(distances)
+    k = None if k is None else partitions.checked_k(k, len(points))
+    if consensus:
+        memory.require(4 * n * n, "the consensus matrix", "use confidence, which sums it up")
+    how = {"resample": resample, "duplicates": duplicates, "subsample": subsample}
+    draws = Draws.checked(
+        distances,
+        points,
+        n_boot=n_boot,
+        random_state=random_state,
+        groups=groups,
+        resamples=resamples,
+        **how,
     )
-    clustering = Clustering(method, partitions.checked_k(k, len(points)))
-    given = None if resamples is None else _checked_resamples(resamples, n)
-    n_boot = whole_number("n_boot", n_boot) if given is None else len(given)
+    distances = distances.with_source(for_reuse(distances.source))
+    if k is None:
+        result = _of_nodes(distances, method, draws, checkpoint)
+    else:
+        pairs.require_room(draws.count)
+        flat = Labels(method, [k])
+        own = flat.blank(n)
+        flat.fill(own, Replicate(distances.source, points, None, np.random.default_rng(draws.seed)))
+        result = of_labels(
+            distances,
+            own[0],
+            outcomes(distances.source, flat, draws, checkpoint)[:, 0],
+            draws,
+            consensus,
+        )
+    warn_of_constants(result)
+    record = {
+        **how,
+        "n_boot": draws.count,
+        "grouped": groups is not None,
+        "random_state": draws.seed,
+    }
+    return result.assign_attrs(distances.describe(method=method, k=k, **record))
 
-    source = for_reuse(distances.source)
-    own = clustering.labels(source, points, np.random.default_rng(random_state))
-    labels, sizes = partitions.spread(own, points, n), np.bincount(own)
-    replicates = replicate_labels(source, clustering, Draws(points, n_boot, random_state, given))
-    jaccard = np.array([best_jaccard(labels, new, clustering.k) for new in replicates])
-    return xr.Dataset(
-        {
-            "labels": (distances.axis, labels),
-            "jaccard": (("replicate", "cluster"), jaccard),
-            "size": ("cluster", sizes),
-            "dissolved": ("cluster", (jaccard < DISSOLVES_BELOW).mean(axis=0) > DISSOLVED_ABOVE),
-            "dominant": ("cluster", sizes > DOMINANT_ABOVE * len(points)),
-        },
-        coords={distances.axis: distances.names, "cluster": np.arange(clustering.k)},
-        attrs=distances.describe(
-            method=method, k=clustering.k, n_boot=n_boot, random_state=random_state
-        ),
+
+def warn_of_constants(result: xr.Dataset) -> None:
+    """Say how often drawing features made a profile constant."""
+    if "n_constant" in result and (lost := result["n_constant"].to_numpy()).any():
+        warnings.warn(
+            f"in {np.count_nonzero(lost):,} of {lost.size:,} replicates, the features drawn made "
+            f"up to {lost.max():,} profiles constant; each was left out of that replicate",
+            stacklevel=3,
+        )
+
+
+def _by_cluster(jaccard: Array, sizes: Array, n: int) -> xr.Dataset:
+    variables = {
+        "jaccard": (("replicate", "cluster"), jaccard),
+        "size": ("cluster", sizes),
+        "dissolved": ("cluster", (jaccard < DISSOLVES_BELOW).mean(axis=0) > DISSOLVED_ABOVE),
+        "dominant": ("cluster", sizes > DOMINANT_ABOVE * n),
+    }
+    return xr.Dataset(variables, {"cluster": np.arange(len(sizes))})
+
+
+def of_labels(
+    distances: Distances, labels: Array, replicates: Array, draws: Draws, consensus: bool = False
+) -> xr.Dataset:
+    """The scores of a flat clustering, given each replicate's labels."""
+    labels, points, axis, names = (
+        labels.astype(np.int64),
+        draws.points,
+        distances.axis,
+        distances.names,
     )
+    sizes = np.bincount(labels[points])
+    jaccard = np.array([best_jaccard(labels, new, len(sizes)) for new in replicates])
+    numbers, of_points = pairs.scores(replicates.take(points, axis=1), labels[points], draws.seed)
+    confidence = np.full(len(labels), np.nan)
+    confidence[points] = of_points
+    result = _by_cluster(jaccard, sizes, len(points)).assign_coords({axis: names})
+    result = result.assign(labels=(axis, labels), confidence=(axis, confidence), **numbers)
+    if draws.recipe:
+        result["n_constant"] = "replicate", len(points) - (replicates >= 0).sum(axis=1)
+    if consensus:
+        sides = [(f"{axis}_{side}", names) for side in range(2)]
+        result["consensus"] = xr.DataArray(pairs.matrix(replicates), sides)
+    return result
+
+
+def node_outcomes(
+    distances: Distances, method: str, draws: Draws, checkpoint: PathLike | None, *, exact: bool
+) -> tuple[xr.Dataset, Array]:
+    """The tree, with `n_constant` if features are drawn, and `Nodes` of all merges but the last."""
+    tree = linkage.linkage(distances, method=method)
+    children = np.ascontiguousarray(tree["linkage"].to_numpy()[:, :2], np.intp)
+    rows = outcomes(
+        distances.source, Nodes(method, children, draws.points, exact), draws, checkpoint
+    )
+    if draws.recipe:
+        tree["n_constant"] = "replicate", rows[:, -1].astype(np.int64)
+    return tree, rows[:, :-1]
+
+
+def _of_nodes(
+    distances: Distances, method: str, draws: Draws, checkpoint: PathLike | None
+) -> xr.Dataset:
+    tree, rows = node_outcomes(distances, method, draws, checkpoint, exact=False)
+    sizes = tree["linkage"].to_numpy()[:-1, 3].astype(np.int64)
+    return tree.assign(_by_cluster(rows, sizes, len(draws.points)))
 
 
 def best_jaccard(original: Array, new: Array, k: int) -> Array:
     """For each of k original clusters, its best match in `new`, over the profiles drawn."""
     drawn = new >= 0
     original, new = original[drawn], new[drawn]
-    pairs, shared = np.unique(original * k + new, return_counts=True)
-    old_cluster, new_cluster = np.divmod(pairs, k)
+    cells, shared = np.unique(original * k + new, return_counts=True)
+    old_cluster, new_cluster = np.divmod(cells, k)
     either = np.bincount(original)[old_cluster] + np.bincount(new)[new_cluster] - shared
     best = np.zeros(k)
     np.maximum.at(best, old_cluster, shared / either)
     return best
-
-
-def _checked_resamples(resamples: Any, n: int) -> Array:
-    given = np.asarray(resamples)
-    shaped = given.ndim == 2 and given.size and given.dtype.kind in "iu"
-    if not shaped or not 0 <= given.min() <= given.max() < n:
-        raise InputError(f"resamples must be positions below {n:,}, of shape (replicates, draws)")
-    return given

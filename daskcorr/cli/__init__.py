@@ -8,6 +8,7 @@ import click
 from daskcorr import __version__
 from daskcorr.cli.cluster import cluster
 from daskcorr.cli.distances import distances
+from daskcorr.cli.enrich import enrich
 from daskcorr.cli.images import images
 from daskcorr.cli.metrics import metrics
 from daskcorr.cli.modules import modules
@@ -45,6 +46,7 @@ def main() -> None:
 for _command in (
     cluster,
     distances,
+    enrich,
     images,
     metrics,
     modules,

@@ -37,6 +37,19 @@ FILES = ("labels.csv", "result.zarr", "report.html")
         help="Replicates that score stability.",
     ),
 )
+@options.group(
+    "resampling",
+    options.flag(
+        "--resample",
+        type=click.Choice(["profiles", "features"]),
+        help="What the bootstrap draws (profiles).",
+    ),
+    options.flag(
+        "--duplicates", type=click.Choice(["drop", "keep"]), help="Of a profile drawn twice (drop)."
+    ),
+    options.flag("--subsample", type=float, help="Draw this share, without replacement."),
+    options.flag("--groups", help="A column, such as the donor, whose groups are drawn whole."),
+)
 @click.option("--label", help="A column of known labels to compare the clusters with.")
 @options.metric
 @options.preprocessing
@@ -46,6 +59,7 @@ FILES = ("labels.csv", "result.zarr", "report.html")
 def cluster(
     data: Any,
     clustering: Any,
+    resampling: Any,
     label: str | None,
     metric: Any,
     preprocessing: Any,
@@ -58,7 +72,7 @@ def cluster(
     DATA is an h5ad file, an AnnData zarr store, a CSV or TSV table, or a store written by
     `daskcorr distances`.
     """
-    from daskcorr.bootstrap import analysis
+    from daskcorr import analysis
     from daskcorr.cli import jobs
     from daskcorr.io.labels import labels_along
     from daskcorr.io.staging import staged
@@ -68,7 +82,9 @@ def cluster(
 
     clustering["ks"] = list(options.parse_ks(clustering["ks"]))
     matrix, known = (
-        jobs.stored_distances(data, output, metric, preprocessing, {"label": label}),
+        jobs.stored_distances(
+            data, output, metric, preprocessing, {"label": label, "groups": resampling["groups"]}
+        ),
         None,
     )
     with jobs.running(runtime):
@@ -78,14 +94,30 @@ def cluster(
             plan.clustering(clustering["ks"], clustering["method"], clustering["n_boot"])
             if label is not None:
                 table, known = labels_along(table, label, metric["axis"])
+            if resampling["groups"] is not None:
+                table, resampling["groups"] = labels_along(
+                    table, resampling["groups"], metric["axis"]
+                )
             table = staged(table)
             job = jobs.identity(table, metric["axis"]), metric, preprocessing, known
         else:
             job = matrix.source.facts.fingerprint, matrix.names, None, None
-        out = jobs.folder(output, FILES, *job, clustering, random_state)
+        out = jobs.folder(
+            output,
+            FILES,
+            *job,
+            clustering,
+            random_state,
+            *(part for pair in jobs.given(resampling).items() for part in pair),
+        )
         matrix = matrix or jobs.compared(table, preprocessing, metric)
         result = analysis.analyse(
-            matrix, known=known, checkpoint=out.checkpoint, random_state=random_state, **clustering
+            matrix,
+            known=known,
+            checkpoints=out.checkpoints,
+            random_state=random_state,
+            **clustering,
+            **jobs.given(resampling),
         )
     out.open()
     save(result, out.path / "result.zarr", overwrite=True)

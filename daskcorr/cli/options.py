@@ -10,7 +10,7 @@ import click
 Command = Callable[..., None]
 AXIS = click.Choice(["obs", "var"])
 METHODS = ("pam", "classic", "fast", "sampled", "single", "complete", "average", "weighted", "ward")
-CRITERIA = ("calinski_harabasz", "silhouette", "elbow")
+CRITERIA = ("calinski_harabasz", "silhouette", "elbow", "stability")
 COUNT = click.IntRange(min=1)
 
 

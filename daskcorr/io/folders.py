@@ -41,6 +41,11 @@ class OutputFolder:
         """Where this job keeps its progress, until its results are written."""
         return self.path / f"{_CHECKPOINT}{self.fingerprint[:16]}.zarr"
 
+    @property
+    def checkpoints(self) -> tuple[Path, Path]:
+        """`checkpoint`, and one for a second long step."""
+        return self.checkpoint, self.checkpoint.with_suffix(".2.zarr")
+
     def check(self, *, overwrite: bool) -> None:
         """Refuse before any work is done, and write nothing."""
         if not self.path.exists():
@@ -82,8 +87,9 @@ class OutputFolder:
             path.write_text(json.dumps(manifest))
 
     def close(self) -> None:
-        """Drop the checkpoint, now that the results stand."""
-        stores.remove(self.checkpoint)
+        """Drop the checkpoints, now that the results stand."""
+        for path in self.checkpoints:
+            stores.remove(path)
 
     @contextlib.contextmanager
     def file(self, name: str) -> Iterator[Path]:

@@ -55,6 +55,26 @@ def read_text(path: Path, *, annotations: bool) -> pd.DataFrame:
     return body
 
 
+def read_clusters(path: Path) -> pd.Series:
+    """Each name's entry in the column `cluster` or `module`, or in a table's only column."""
+    table = read_text(path, annotations=True)
+    named = [name.casefold() in ("cluster", "module") for name in table.columns]
+    if table.shape[1] > 1 and sum(named) != 1:
+        raise InputError(f"{path} needs one column `cluster` or `module`, after the genes' names")
+    labels = table.iloc[:, int(np.argmax(named))]
+    labels.index = pd.Index(
+        [
+            name[1:] if name[:1] == "'" and name.startswith(_FORMULA_STARTS, 1) else name
+            for name in labels.index
+        ]
+    )
+    return (
+        labels.fillna(-1).astype(np.int64)
+        if labels.dtype.kind == "f" and not (labels.dropna() % 1).any()
+        else labels
+    )
+
+
 def _stripped(cell: object) -> object:
     return cell.strip() if isinstance(cell, str) else cell
 

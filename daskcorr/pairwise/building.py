@@ -25,6 +25,7 @@ from daskcorr.pairwise.geodesic import Geodesic
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.precomputed import precomputed, squared_up
 from daskcorr.pairwise.preparing import Findings, prepare
+from daskcorr.pairwise.recipes import Recipe
 from daskcorr.pairwise.sources import Facts, Source, Subset
 from daskcorr.types import Array
 
@@ -70,7 +71,7 @@ def distances(
     """
     one_of("axis", axis, AXES)
     choice = {"rows": rows, "layer": layer, "use_rep": use_rep, "mask_var": mask_var}
-    table, others = as_table(data, **choice), None
+    table, others, recipe = as_table(data, **choice), None, None
     if metric == PRECOMPUTED:
         for option in (*options, *["reference"] * (reference is not None)):
             one_of("an option of a precomputed matrix", option, ("is_metric", "is_euclidean"))
@@ -86,11 +87,14 @@ def distances(
             against = as_table(reference, **choice)
             others, table = against.names(axis), joint_table(table, against, axis)
             build = partial(_against_reference, table, len(names), chosen, dtype)
+        else:
+            again = partial(_source, axis="obs", metric=chosen, dtype=dtype, quiet=True)
+            recipe = Recipe(table, axis, again, chosen.min_length)
         routes.check_length(table, axis if others is None else "obs", chosen)
     record = {"metric": name, "metric_options": _plain(options), "dtype": dtype.name}
     if steps := table.history.get("options"):
         record["preprocessing"] = _plain(steps)
-    return Distances(build if table.is_lazy else build(), names, axis, record, others)
+    return Distances(build if table.is_lazy else build(), names, axis, record, others, recipe)
 
 
 def _against_reference(joint: Table, queries: int, metric: Metric, dtype: Array) -> Source:
@@ -99,7 +103,9 @@ def _against_reference(joint: Table, queries: int, metric: Metric, dtype: Array)
     )
 
 
-def _source(table: Table, axis: str, metric: Metric, dtype: Array) -> Source:
+def _source(
+    table: Table, axis: str, metric: Metric, dtype: Array, *, quiet: bool = False
+) -> Source:
     """Check the data, adapt the metric to it, and make ready whatever its route needs."""
     expected = routes.choose(table, axis, metric, dtype)  # refuses before anything is read
     table = staged(table, load=expected.kind in (routes.IN_MEMORY, routes.ON_DISK))
@@ -111,7 +117,7 @@ def _source(table: Table, axis: str, metric: Metric, dtype: Array) -> Source:
     fingerprint = digest(survey.digest, axis, metric.name, _plain(metric.options), str(dtype))
 
     def facts(undefined: Array) -> Facts:
-        if undefined.any():
+        if undefined.any() and not quiet:
             warnings.warn(
                 f"{metric.name} is undefined for the constant {NOUNS[axis]}s "
                 f"{listed(names[undefined])}; their correlations count as 0, "
@@ -136,7 +142,8 @@ def _source(table: Table, axis: str, metric: Metric, dtype: Array) -> Source:
         if not metric.is_trusted:  # a user's function can change and keep its name
             few = profiles[slice(0, min(route.n, 8))]
             fingerprint = digest(fingerprint, np.asarray(metric.between(few, few)))
-        _check_findings(found, metric, names, route.length)
+        if not quiet:
+            _check_findings(found, metric, names, route.length)
         source = Computed(metric, profiles, route, facts(found.undefined), dtype)
     return Geodesic(source, metric.options["n_neighbors"], dtype) if metric.over_graph else source
 

@@ -13,6 +13,7 @@ from dask.task_spec import Task, TaskRef
 from daskcorr import __version__
 from daskcorr.errors import InputError, whole_number
 from daskcorr.pairwise import filling, sweeps
+from daskcorr.pairwise.recipes import Recipe
 from daskcorr.pairwise.sources import Selection, Source, count
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.types import Array
@@ -28,6 +29,7 @@ class Distances:
         axis: "obs" or "var".
         record: The metric, its options and the preprocessing, as plain values.
         reference_names: For queries against a reference, the names of the columns. Else None.
+        recipe: The data that it is made from, for resampling features. None if that is not known.
     """
 
     def __init__(
@@ -37,8 +39,9 @@ class Distances:
         axis: str,
         record: Mapping[str, Any],
         reference_names: pd.Index | None = None,
+        recipe: Recipe | None = None,
     ) -> None:
-        self.reference_names = reference_names
+        self.reference_names, self.recipe = reference_names, recipe
         self._source, self.names, self.axis, self.record = source, names, axis, dict(record)
 
     @property
@@ -105,7 +108,8 @@ class Distances:
             raise InputError("take needs at least one profile")
         ready = isinstance(self._source, Source)
         source = self.source.take(chosen) if ready else partial(_taken, self, chosen)
-        return Distances(source, self.names[chosen], self.axis, self.record)
+        recipe = self.recipe and self.recipe.take(chosen)
+        return Distances(source, self.names[chosen], self.axis, self.record, recipe=recipe)
 
     def sweep(self, reducer: sweeps.Reducer) -> Array:
         """Fold every column of the matrix with `reducer`, in parallel, holding only tiles."""
@@ -123,7 +127,9 @@ class Distances:
 
     def with_source(self, source: Source) -> "Distances":
         """The same distances, from a source that holds them another way."""
-        return Distances(source, self.names, self.axis, self.record, self.reference_names)
+        return Distances(
+            source, self.names, self.axis, self.record, self.reference_names, self.recipe
+        )
 
     def to_xarray(self, *, chunks: int = 4096) -> xr.DataArray:
         """The matrix as a Dask-backed array, with dimensions `obs_0` and `obs_1` (or `var_`)."""
@@ -133,7 +139,7 @@ class Distances:
         name, origin = (f"{role}-{uuid.uuid4().hex}" for role in ("distances", "source"))
         if place.client():
             _ = self.source  # on a cluster the data is read by all workers, not by one task
-        graph: dict[Any, Any] = {origin: Task(origin, partial(_source_of, self))}
+        graph: dict[Any, Any] = {origin: Task(origin, partial(_source_of, self._source))}
         for i, j in np.ndindex(len(down), len(across)):
             graph[name, i, j] = Task((name, i, j), _chunk, TaskRef(origin), down[i], across[j])
         sizes = tuple(tuple(map(tiling.size, spans)) for spans in (down, across))
@@ -182,9 +188,9 @@ def _taken(whole: Distances, chosen: Array) -> Source:
     return whole.source.take(chosen)
 
 
-def _source_of(distances: Distances) -> Source:
+def _source_of(source: Source | Callable[[], Source]) -> Source:
     with place.as_task(None):
-        return distances.source
+        return source if isinstance(source, Source) else source()
 
 
 def _chunk(source: Source, rows: slice, cols: slice) -> Array:

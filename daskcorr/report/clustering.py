@@ -33,14 +33,17 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
     if "jaccard" in result:
         table["mean Jaccard"] = result["jaccard"].mean("replicate").to_numpy()
         table["dissolved"] = np.where(result["dissolved"], "yes", "no")
+        table["confidence"] = result["confidence"].to_pandas().groupby(labels).mean()
         findings += _stability(result)
         notes.append(
             "Jaccard is a cluster's best match in a bootstrap replicate, from 0 to 1. It has "
-            "dissolved if that is below 0.5 in more than 40% of the replicates."
+            "dissolved if that is below 0.5 in more than 40% of the replicates. Confidence is "
+            "how often its members stayed with each other."
         )
     sections = [Section("Clusters", " ".join(notes), table.reset_index())]
     if "n_clusters" in result.dims:
-        curves = result[["calinski_harabasz", "mean_silhouette", "smallest"]].to_dataframe()
+        shown = "calinski_harabasz", "mean_silhouette", "mean_jaccard", "smallest"
+        curves = result[[name for name in shown if name in result]].to_dataframe()
         findings.insert(
             1, f"k was chosen from {curves.index[0]} to {curves.index[-1]} by {result.criterion}."
         )
@@ -65,4 +68,8 @@ def _stability(result: xr.Dataset) -> list[str]:
         f"Cluster {c} holds nearly everything, so it would look stable even in noise."
         for c in np.flatnonzero(result["dominant"])
     )
-    return [sentence + lost, *dominant]
+    pairs = (
+        f"{float(result['pac']):.1%} of pairs were neither reliably together nor reliably apart "
+        f"(PAC), and upsilon is {float(result['upsilon']):.3f}, where 1 is best."
+    )
+    return [sentence + lost, *dominant, *[pairs] * bool(np.isfinite(result["upsilon"]))]

@@ -1,7 +1,7 @@
 """One clustering with all that is said about it: silhouette, stability and known labels."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,11 @@ import xarray as xr
 
 from daskcorr.bootstrap.scoring import stability
 from daskcorr.cluster import cuts, linkage, pam, partitions, quality
+from daskcorr.errors import InputError
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.selection import choose_k
+from daskcorr.types import PathLike
 
 
 def analyse(
@@ -23,20 +25,30 @@ def analyse(
     n_boot: int,
     random_state: int,
     known: pd.Series | None = None,
-    checkpoint: Path | None = None,
+    checkpoints: Sequence[PathLike | None] = (None, None),
+    **resampling: Any,
 ) -> xr.Dataset:
-    """The variables of `pam`, of `linkage` and `cut`, or of `choose_k`, then the scores."""
+    """The variables of `pam`, of `linkage` and `cut`, or of `choose_k`, then the scores.
+
+    `checkpoints` are the tree's and the bootstrap's, and `resampling` is as for `stability`.
+    """
     require_distances(distances, "cluster")
     partitions.checked_k(ks[-1], len(distances))
     if method in linkage.METHODS:
         linkage.check_method(distances, method)
     distances, axis, k = distances.with_source(for_reuse(distances.source)), distances.axis, ks[0]
+    is_by_stability = len(ks) > 1 and criterion == "stability"
+    if resampling and not (n_boot or is_by_stability):
+        raise InputError(f"--{min(resampling)} is for the bootstrap; add --bootstrap 100")
+    resampling |= {"n_boot": n_boot or 100, "checkpoint": checkpoints[1]}
     if len(ks) > 1:
-        options = {"criterion": criterion, "checkpoint": checkpoint, "random_state": random_state}
-        result = choose_k(distances, ks, method=method, **options)  # type: ignore[arg-type]
+        options = resampling if is_by_stability else {"checkpoint": checkpoints[0]}
+        result = choose_k(
+            distances, ks, method=method, criterion=criterion, random_state=random_state, **options
+        )
         result, k = result.rename(silhouette="mean_silhouette"), int(result["k"])
     elif method in linkage.METHODS:
-        tree = linkage.linkage(distances, method=method, checkpoint=checkpoint)
+        tree = linkage.linkage(distances, method=method, checkpoint=checkpoints[0])
         result = cuts.cut(tree, k=k).merge(tree, combine_attrs="override")
     else:
         variant = "auto" if method == "pam" else method
@@ -44,8 +56,8 @@ def analyse(
     if k > 1:
         widths = quality.silhouette(distances, result["labels"].data, random_state=random_state)
         result["silhouette"] = axis, widths.data, {"standard_error": widths.standard_error}
-    if n_boot:
-        scores = stability(distances, k, method=method, n_boot=n_boot, random_state=random_state)
+    if n_boot and not is_by_stability:
+        scores = stability(distances, k, method=method, random_state=random_state, **resampling)
         result = result.assign(scores.drop_vars("labels").data_vars)
         result.attrs |= {"n_boot": n_boot, "random_state": random_state}
     if known is not None:
@@ -62,5 +74,5 @@ def by_profile(result: xr.Dataset) -> pd.DataFrame:
     if "medoids" in result:
         table["is_medoid"] = table.index.isin(result["medoids"].to_numpy())
     return table.assign(
-        **{key: result[key].data for key in ("silhouette", "label") if key in result}
+        **{key: result[key].data for key in ("silhouette", "label", "confidence") if key in result}
     )

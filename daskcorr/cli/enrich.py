@@ -1,0 +1,46 @@
+"""`daskcorr enrich`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from daskcorr.cli import options
+
+FILES = ("enrichment.csv", "report.html")
+_PATH = click.Path(path_type=Path)
+
+
+@click.command()
+@click.argument("labels", type=_PATH)
+@click.option(
+    "--annotations", type=_PATH, required=True, help="A GAF, or gene sets in a .gmt file."
+)
+@click.option("--ontology", type=_PATH, help="The OBO file that a GAF needs.")
+@options.output
+def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) -> None:
+    """Find the terms that each cluster of genes is rich in; write enrichment.csv and report.html.
+
+    LABELS is the folder that `cluster --axis var` or `modules` wrote, its result.zarr, or a table
+    of gene names with a column `cluster` or `module`.
+    """
+    from daskcorr.cli import jobs
+    from daskcorr.enrichment import testing
+    from daskcorr.io.folders import refuse_overlap
+    from daskcorr.io.text import read_clusters, write_csv
+    from daskcorr.persistence import load
+    from daskcorr.report.enrichment import summarise
+
+    store = labels / "result.zarr" if (labels / "result.zarr").exists() else labels
+    refuse_overlap(store, output["target"])
+    if (output["target"] / "result.zarr").exists():
+        raise click.UsageError(
+            "The output folder holds a clustering, which it would replace; choose another folder."
+        )
+    found = load(store) if store.is_dir() else read_clusters(labels)
+    terms = testing.enrich(found, annotations=annotations, ontology=ontology)
+    out = jobs.folder(output, FILES, *(terms[name] for name in ("cluster", "term", "p")))
+    out.open()
+    with out.file("enrichment.csv") as path:
+        write_csv(terms, path)
+    jobs.write_report(out, f"Terms of the clusters in {labels.name}", summarise(terms), terms.attrs)

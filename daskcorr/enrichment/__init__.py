@@ -1,0 +1,1 @@
+"""Which known sets of genes each cluster is rich in."""
