@@ -70,6 +70,28 @@ def test_every_container_gives_the_same_batches(container, tmp_path, rng):
 
 
 @pytest.mark.usefixtures("streamed")
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"compressors": zarr.codecs.BloscCodec()},
+        {"compressors": zarr.codecs.GzipCodec()},
+        {"serializer": zarr.codecs.BytesCodec(endian="big")},
+        {"shards": (14, 5)},
+        {"zarr_format": 2},
+        {"zarr_format": 2, "order": "F"},
+    ],
+)
+def test_chunks_are_decoded_as_zarr_decodes_them(layout, tmp_path, rng):
+    values = rng.random((100, 5))
+    values[20:50] = 3  # these chunks are not written
+    zarr.create_array(tmp_path / "x.zarr", data=values, chunks=(7, 5), fill_value=3, **layout)
+    igtd = dc.IGTD().fit(values)
+    batches = dc.nn.loader(tmp_path / "x.zarr", igtd, shuffle=False)
+    assert np.array_equal(torch.cat(list(batches)), igtd.transform(values))
+
+
+@pytest.mark.usefixtures("streamed")
 @pytest.mark.parametrize("workers", [0, 2])
 def test_preprocessed_channels_stream(workers, tmp_path):
     counts = dc.datasets.counts(400, 30, depth=40)

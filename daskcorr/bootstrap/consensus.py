@@ -92,7 +92,7 @@ def scores(labels: Array, clusters: Array, seed: int) -> tuple[dict[str, float],
     if n <= EXACT_UP_TO:
         histogram, confidence = _tallied(labels, clusters)
         return {**_of_histogram(histogram), "upsilon_error": 0.0, "pac_error": 0.0}, confidence
-    rng, pooled, each = np.random.default_rng([seed, n]), 0, []
+    rng, pooled, each = np.random.default_rng([seed, n]), 0, list[dict[str, float]]()
     for sample in np.array_split(rng.permutation(n)[: _SAMPLES * _SAMPLED], _SAMPLES):
         histogram = _tallied(labels[:, sample], clusters[sample])[0]
         pooled, each = pooled + histogram, [*each, _of_histogram(histogram)]

@@ -64,7 +64,9 @@ def multiscale(
     shares = found.reshape(n_boot, len(sizes), -1).mean(axis=0).T
     shares, ratios = np.vstack([shares, np.ones(len(sizes))]), np.array(sizes) / length
     fitted = {name: ("merge", values) for name, values in fit(shares, ratios, n_boot).items()}
-    tree = tree.assign(**fitted, frequency=(("merge", "scale"), shares)).assign_coords(scale=ratios)
+    tree = tree.assign({**fitted, "frequency": (("merge", "scale"), shares)}).assign_coords(
+        scale=ratios
+    )
     return tree.assign_attrs(n_boot=int(n_boot), random_state=draws.seed)
 
 

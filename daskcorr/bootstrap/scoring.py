@@ -80,7 +80,7 @@ def stability(
     k = None if k is None else partitions.checked_k(k, len(points))
     if consensus:
         memory.require(4 * n * n, "the consensus matrix", "use confidence, which sums it up")
-    how = {"resample": resample, "duplicates": duplicates, "subsample": subsample}
+    how: dict[str, Any] = {"resample": resample, "duplicates": duplicates, "subsample": subsample}
     draws = Draws.checked(
         distances,
         points,
@@ -151,7 +151,7 @@ def of_labels(
     confidence = np.full(len(labels), np.nan)
     confidence[points] = of_points
     result = _by_cluster(jaccard, sizes, len(points)).assign_coords({axis: names})
-    result = result.assign(labels=(axis, labels), confidence=(axis, confidence), **numbers)
+    result = result.assign(numbers).assign(labels=(axis, labels), confidence=(axis, confidence))
     if draws.recipe:
         result["n_constant"] = "replicate", len(points) - (replicates >= 0).sum(axis=1)
     if consensus:

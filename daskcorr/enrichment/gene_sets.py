@@ -44,7 +44,7 @@ def gene_sets(annotations: PathLike, ontology: PathLike | None = None) -> GeneSe
     if ".gmt" in Path(str(annotations).lower()).suffixes:
         if ontology is not None:
             raise InputError("GMT gene sets are whole as they are; leave the ontology out")
-        (rows, terms), links = files.read_gmt(annotations), []
+        (rows, terms), links = files.read_gmt(annotations), list[tuple[str, str]]()
     elif ontology is None:
         raise InputError("a GAF needs its ontology (--ontology go.obo); name gene sets .gmt")
     else:
@@ -62,9 +62,8 @@ def gene_sets(annotations: PathLike, ontology: PathLike | None = None) -> GeneSe
     members = _flags(rows["row"], columns[columns >= 0], (rows["row"].max() + 1, len(terms)))
     if links:
         ends = terms.index.get_indexer(np.array(links, object).ravel()).reshape(-1, 2)
-        members = _with_ancestors(
-            members, _flags(*ends[(ends >= 0).all(axis=1)].T, (len(terms),) * 2)
-        )
+        children, parents = ends[(ends >= 0).all(axis=1)].T
+        members = _with_ancestors(members, _flags(children, parents, (len(terms), len(terms))))
     return GeneSets(members, terms, _aliases(rows))
 
 

@@ -33,7 +33,7 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
     if "jaccard" in result:
         table["mean Jaccard"] = result["jaccard"].mean("replicate").to_numpy()
         table["dissolved"] = np.where(result["dissolved"], "yes", "no")
-        table["confidence"] = result["confidence"].to_pandas().groupby(labels).mean()
+        table["confidence"] = pd.Series(result["confidence"].data).groupby(labels).mean()
         findings += _stability(result)
         notes.append(
             "Jaccard is a cluster's best match in a bootstrap replicate, from 0 to 1. It has "
