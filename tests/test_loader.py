@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,14 +117,12 @@ def test_a_sorted_file_is_mixed_and_no_chunk_is_read_much_more_than_once(
         group["X"].create_array(name, data=getattr(data.X, name), chunks=(100,), overwrite=True)
     zarr.consolidate_metadata(tmp_path / "x.zarr")
     batches = dc.nn.loader(tmp_path / "x.zarr", dc.IGTD().fit(data), label="kind", batch_size=128)
-    reads, read = [], zarr.Array.__getitem__
-    monkeypatch.setattr(
-        zarr.Array, "__getitem__", lambda a, at: reads.append(a.name) or read(a, at)
-    )
+    reads, read = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda at: reads.append(at.parent.name) or read(at))
     shares = np.array([np.bincount(codes, minlength=4) / len(codes) for _, codes in batches])
     assert batches.classes.tolist() == list("abcd")
     assert np.abs(shares - 0.25).max() < 0.1
-    assert 400 <= reads.count("/X/data") < 400 + 2 * ordering.STRETCHES
+    assert 400 <= reads.count("data") < 400 + 2 * ordering.STRETCHES
 
 
 @given(

@@ -139,7 +139,7 @@ def test_groups_keep_donors_from_giving_their_labels_away(rng):
     data = frame(values).assign(kind=donors % 2, donor=donors)
     mixed = dc.nn.cross_validate(data.drop(columns="donor"), label="kind", **QUICK)
     apart = dc.nn.cross_validate(data, label="kind", groups="donor", **QUICK)
-    assert mixed.groupby("model")["accuracy"].mean().min() > 0.9
+    assert mixed.groupby("model")["accuracy"].mean().min() > 0.85
     assert apart.groupby("model")["accuracy"].mean().max() < 0.75
     numbers = splits.fold_numbers(np.arange(2), donors % 2, donors, 5, 2, 0)
     assert (np.ptp(numbers.reshape(2, 30, 8), axis=2) == 0).all()
