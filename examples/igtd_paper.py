@@ -17,9 +17,9 @@ import daskcorr as dc
 
 METRICS = ("euclidean", "correlation", "geodesic", "jensenshannon", "wasserstein", "tropical")
 REAL = ("colon", "leukemia", "prostate", "arcene", "ovarian")
-# Epochs of these two cost by far the most. This leaves them 300 to 400 batches,
-# which is what 100 epochs give colon and leukemia.
-EPOCHS = {"arcene": 35, "ovarian": 35}
+# To bound the cost, every set gets the epochs that make about 300 batches.
+EPOCHS = {"colon": 100, "leukemia": 75, "prostate": 60, "arcene": 35, "ovarian": 25}
+SIMULATION_EPOCHS = 35
 
 
 def arguments():
@@ -51,7 +51,7 @@ def main(given):
             metrics=METRICS,
             layout="once",
             n_repeats=given.repeats,
-            max_epochs=EPOCHS.get(name, 100),
+            max_epochs=EPOCHS.get(name, SIMULATION_EPOCHS),
             checkpoint=checkpoint,
             finished=None if known is None else known[known["set"] == name],
         )

@@ -115,6 +115,16 @@ def test_our_kernels_give_torchs_outputs_gradients_and_statistics(shape, n, chan
         np.testing.assert_allclose(own, expected, atol=1e-5)
 
 
+def test_hidden_units_stay_alive_and_one_row_can_be_a_batch():
+    model = dc.nn.IGTDClassifier(max_epochs=3).fit(
+        counts := dc.datasets.counts(600, 900, depth=100), "label"
+    )
+    network, batch = model.network_, torch.from_numpy(model.igtd_.transform(counts))
+    hidden = torch.nn.Sequential(*list(network)[:-1])(batch)
+    assert (hidden > 0).any(dim=0).all()
+    assert network.train()(batch[:1]).shape == (1, 6)
+
+
 def test_nothing_fitted_sees_the_test_fold(monkeypatch, rng):
     data, trained, fit = classes(rng), [], folds.Training.fit
 

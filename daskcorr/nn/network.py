@@ -12,6 +12,18 @@ from daskcorr.nn import fused
 from daskcorr.types import Array
 
 _BLOCK_LAYERS = 8
+# Small tables give few batches, so the running statistics must follow quickly.
+_MOMENTUM = 0.3
+
+
+class _HiddenNorm(nn.BatchNorm1d):
+    """Without it, Adam's first steps on thousands of positive inputs kill most hidden units."""
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        if len(values) > 1:
+            return super().forward(values)
+        held = self.running_mean, self.running_var  # one row has no statistics of its own
+        return nn.functional.batch_norm(values, *held, self.weight, self.bias, eps=self.eps)
 
 
 class CNN(nn.Sequential):
@@ -37,7 +49,8 @@ class CNN(nn.Sequential):
                 *_block(channels, filters[0]),
                 *_block(*filters),
                 nn.Flatten(),
-                nn.Linear(filters[1] * pooled, hidden),
+                nn.Linear(filters[1] * pooled, hidden, bias=False),
+                _HiddenNorm(hidden, momentum=_MOMENTUM),
                 nn.ReLU(inplace=True),
                 nn.Linear(hidden, 1 if n_classes == 2 else n_classes),
             ]
@@ -46,7 +59,7 @@ class CNN(nn.Sequential):
         self.to_empty(device="cpu")
         generator = torch.Generator().manual_seed(random_state)
         for layer in self:
-            if isinstance(layer, nn.BatchNorm2d):
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.reset_parameters()
             elif isinstance(layer, nn.Conv2d | nn.Linear):
                 bound = layer.weight[0].numel() ** -0.5
@@ -84,8 +97,7 @@ class CNN(nn.Sequential):
 def _block(inputs: int, outputs: int) -> list[nn.Module]:
     return [
         nn.Conv2d(inputs, outputs, 3, padding="same", bias=False),
-        # Small tables give few batches, so the running statistics must follow quickly.
-        nn.BatchNorm2d(outputs, momentum=0.3),
+        nn.BatchNorm2d(outputs, momentum=_MOMENTUM),
         nn.MaxPool2d(2, ceil_mode=True),
         nn.ReLU(inplace=True),  # the same as before the pooling, on a quarter of the values
     ]
