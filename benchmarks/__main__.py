@@ -4,9 +4,9 @@ import sys
 
 import dask
 
-from benchmarks import atlas, clustering, images, matrices, metrics, millions, small
+from benchmarks import atlas, clustering, images, matrices, metrics, millions, small, stability
 
-MODULES = matrices, atlas, metrics, clustering, millions, images, small
+MODULES = matrices, atlas, metrics, clustering, millions, stability, images, small
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 LONGEST = "million-tree", "S15-real"
 

@@ -1,9 +1,5 @@
 """The other metrics, and neighbours. Kendall's peer needs R with pcaPP."""
 
-import subprocess
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import dijkstra
@@ -11,6 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.neighbors import kneighbors_graph
 
 import daskcorr as dc
+from benchmarks import r
 from benchmarks.matrices import check, ours
 from benchmarks.timing import Row, race
 
@@ -69,15 +66,10 @@ def wasserstein_and_tropical():
 
 def kendall():
     values = profiles(1_000, 200)
-    with tempfile.TemporaryDirectory() as folder:
-        values.astype(np.float64).tofile(Path(folder, "x"))
-        script = """x <- matrix(readBin("x", "double", 200000), 200)
-            cat(median(replicate(3, system.time(tau <<- pcaPP::cor.fk(x))[["elapsed"]])))
-            writeBin(as.vector(tau), "tau")"""
-        theirs = float(subprocess.check_output(["Rscript", "-e", script], cwd=folder))
-        check(
-            ours(values, "signed_kendall"), 1 - np.fromfile(Path(folder, "tau")).reshape(1_000, -1)
-        )
+    script = """y <- t(x); seconds <- median(replicate(3,
+        system.time(answer <<- pcaPP::cor.fk(y))[["elapsed"]]))"""
+    theirs, tau = r.run(script, values)
+    check(ours(values, "signed_kendall"), 1 - tau.reshape(1_000, -1))
     (time,) = race(lambda: ours(values, "signed_kendall"))
     yield Row("Kendall, 1,000 x 200", time, "R `pcaPP::cor.fk`", theirs)
 

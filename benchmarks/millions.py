@@ -182,8 +182,8 @@ def large_tree():
 
 
 def million_tree():
-    yield tree(100_000, "1.8GB")
-    yield tree(1_000_000, "18GB")
+    yield tree(100_000, "1.5GB")
+    yield tree(1_000_000, "15GB")
 
 
 def pruning():

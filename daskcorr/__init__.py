@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from daskcorr.cluster.modules import modules as modules
     from daskcorr.cluster.pam import pam as pam
     from daskcorr.cluster.quality import silhouette as silhouette
+    from daskcorr.comparison.study import compare as compare
+    from daskcorr.comparison.wins import win_counts as win_counts
     from daskcorr.enrichment.gene_sets import gene_sets as gene_sets
     from daskcorr.enrichment.testing import compare_enrichment as compare_enrichment
     from daskcorr.enrichment.testing import enrich as enrich
@@ -50,6 +52,8 @@ _HOMES = {
     "Metric": "metrics",
     "Preprocessor": "preprocessing.preprocessor",
     "Reducer": "pairwise.sweeps",
+    "compare": "comparison.study",
+    "win_counts": "comparison.wins",
     "cut": "cluster.cuts",
     "distances": "pairwise.building",
     "linkage": "cluster.linkage",

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from daskcorr.bootstrap.scoring import stability
-from daskcorr.cluster import cuts, linkage, pam, partitions, quality
+from daskcorr.cluster import linkage, partitions, quality
 from daskcorr.errors import InputError
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
-from daskcorr.selection import choose_k
+from daskcorr.selection import choose_k, clustered
 from daskcorr.types import PathLike
 
 
@@ -47,12 +47,10 @@ def analyse(
             distances, ks, method=method, criterion=criterion, random_state=random_state, **options
         )
         result, k = result.rename(silhouette="mean_silhouette"), int(result["k"])
-    elif method in linkage.METHODS:
-        tree = linkage.linkage(distances, method=method, checkpoint=checkpoints[0])
-        result = cuts.cut(tree, k=k).merge(tree, combine_attrs="override")
     else:
-        variant = "auto" if method == "pam" else method
-        result = pam.pam(distances, k, method=variant, random_state=random_state)
+        result = clustered(
+            distances, k, method=method, random_state=random_state, checkpoint=checkpoints[0]
+        )
     if k > 1:
         widths = quality.silhouette(distances, result["labels"].data, random_state=random_state)
         result["silhouette"] = axis, widths.data, {"standard_error": widths.standard_error}

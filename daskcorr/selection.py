@@ -1,4 +1,4 @@
-"""`dc.choose_k`."""
+"""Flat clusters by any method: at one k, or at the best of several."""
 
 import warnings
 from collections.abc import Iterable
@@ -19,6 +19,22 @@ from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array, PathLike
 
 CRITERIA = ("calinski_harabasz", "silhouette", "elbow", "stability")
+
+
+def clustered(
+    distances: Distances,
+    k: int,
+    *,
+    method: str,
+    random_state: int,
+    checkpoint: PathLike | None = None,
+) -> xr.Dataset:
+    """The result of `pam`, or those of `linkage` and `cut` together."""
+    if method not in linkage.METHODS:
+        variant = "auto" if method == "pam" else method
+        return pam.pam(distances, k, method=variant, random_state=random_state)
+    tree = linkage.linkage(distances, method=method, checkpoint=checkpoint)
+    return cuts.cut(tree, k=k).merge(tree, combine_attrs="override")
 
 
 def choose_k(
@@ -134,7 +150,7 @@ def choose_k(
 
 
 def _stability_curves(scores: list[xr.Dataset]) -> dict[str, Array]:
-    rows = [(s["jaccard"].mean(), s["dissolved"].sum(), s["upsilon"], s["pac"]) for s in scores]
+    rows = [scoring.summary(each).values() for each in scores]
     names = "mean_jaccard", "n_dissolved", "all_upsilon", "all_pac"
     return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
 

@@ -125,11 +125,25 @@ def warn_of_constants(result: xr.Dataset) -> None:
         )
 
 
+def dissolved(jaccard: Array) -> Array:
+    """Which clusters, in the columns, fell apart in too many of the replicates."""
+    return (jaccard < DISSOLVES_BELOW).mean(axis=0) > DISSOLVED_ABOVE
+
+
+def summary(scores: xr.Dataset) -> dict[str, float]:
+    """A flat clustering's mean `jaccard`, its count of `dissolved`, `upsilon` and `pac`."""
+    return {
+        "jaccard": scores["jaccard"].data.mean(),
+        "dissolved": scores["dissolved"].data.sum(),
+        **{name: float(scores[name]) for name in ("upsilon", "pac")},
+    }
+
+
 def _by_cluster(jaccard: Array, sizes: Array, n: int) -> xr.Dataset:
     variables = {
         "jaccard": (("replicate", "cluster"), jaccard),
         "size": ("cluster", sizes),
-        "dissolved": ("cluster", (jaccard < DISSOLVES_BELOW).mean(axis=0) > DISSOLVED_ABOVE),
+        "dissolved": ("cluster", dissolved(jaccard)),
         "dominant": ("cluster", sizes > DOMINANT_ABOVE * n),
     }
     return xr.Dataset(variables, {"cluster": np.arange(len(sizes))})

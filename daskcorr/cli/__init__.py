@@ -7,6 +7,7 @@ import click
 
 from daskcorr import __version__
 from daskcorr.cli.cluster import cluster
+from daskcorr.cli.compare import compare
 from daskcorr.cli.distances import distances
 from daskcorr.cli.enrich import enrich
 from daskcorr.cli.images import images
@@ -45,6 +46,7 @@ def main() -> None:
 
 for _command in (
     cluster,
+    compare,
     distances,
     enrich,
     images,

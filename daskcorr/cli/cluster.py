@@ -19,37 +19,13 @@ FILES = ("labels.csv", "result.zarr", "report.html")
         required=True,
         help="The number of clusters, or a range to choose from, as 2:12.",
     ),
-    options.flag(
-        "--criterion",
-        type=click.Choice(options.CRITERIA),
-        default="calinski_harabasz",
-        help="What chooses k.",
-    ),
+    options.CRITERION,
     options.flag(
         "--method", type=click.Choice(options.METHODS), default="pam", help="PAM or a linkage."
     ),
-    options.flag(
-        "--bootstrap",
-        "--n-boot",
-        "n_boot",
-        type=click.IntRange(min=0),
-        default=0,
-        help="Replicates that score stability.",
-    ),
+    options.bootstrap(0),
 )
-@options.group(
-    "resampling",
-    options.flag(
-        "--resample",
-        type=click.Choice(["profiles", "features"]),
-        help="What the bootstrap draws (profiles).",
-    ),
-    options.flag(
-        "--duplicates", type=click.Choice(["drop", "keep"]), help="Of a profile drawn twice (drop)."
-    ),
-    options.flag("--subsample", type=float, help="Draw this share, without replacement."),
-    options.flag("--groups", help="A column, such as the donor, whose groups are drawn whole."),
-)
+@options.resampling
 @click.option("--label", help="A column of known labels to compare the clusters with.")
 @options.metric
 @options.preprocessing

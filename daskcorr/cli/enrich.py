@@ -8,15 +8,14 @@ import click
 from daskcorr.cli import options
 
 FILES = ("enrichment.csv", "report.html")
-_PATH = click.Path(path_type=Path)
 
 
 @click.command()
-@click.argument("labels", type=_PATH)
+@click.argument("labels", type=options.PATH)
 @click.option(
-    "--annotations", type=_PATH, required=True, help="A GAF, or gene sets in a .gmt file."
+    "--annotations", type=options.PATH, required=True, help="A GAF, or gene sets in a .gmt file."
 )
-@click.option("--ontology", type=_PATH, help="The OBO file that a GAF needs.")
+@click.option("--ontology", type=options.PATH, help="The OBO file that a GAF needs.")
 @options.output
 def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) -> None:
     """Find the terms that each cluster of genes is rich in; write enrichment.csv and report.html.

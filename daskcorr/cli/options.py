@@ -12,6 +12,7 @@ AXIS = click.Choice(["obs", "var"])
 METHODS = ("pam", "classic", "fast", "sampled", "single", "complete", "average", "weighted", "ward")
 CRITERIA = ("calinski_harabasz", "silhouette", "elbow", "stability")
 COUNT = click.IntRange(min=1)
+PATH = click.Path(path_type=Path)
 
 
 def group(name: str, *parameters: click.Parameter) -> Callable[[Command], Command]:
@@ -49,13 +50,41 @@ def flag(*names: str, **settings: Any) -> click.Option:
     return click.Option(names, show_default="default" in settings, **settings)
 
 
-data = group(
-    "data",
-    click.Argument(["path"], type=click.Path(path_type=Path), metavar="DATA"),
+_READING = (
     flag("--rows", type=AXIS, help="For CSV or TSV: its rows are samples (obs) or genes (var)."),
     flag("--layer", help="Use this layer in place of X."),
     flag("--use-rep", help="Use this entry of obsm in place of X."),
     flag("--mask-var", help="Use only the genes flagged in this column of var."),
+)
+reading = group("reading", *_READING)
+data = group("data", click.Argument(["path"], type=PATH, metavar="DATA"), *_READING)
+
+AXIS_FLAG = flag("--axis", type=AXIS, default="obs", help="Compare samples (obs) or genes (var).")
+DTYPE = flag("--dtype", type=click.Choice(["float32", "float64"]), help="float32 unless given.")
+CRITERION = flag(
+    "--criterion", type=click.Choice(CRITERIA), default="calinski_harabasz", help="What chooses k."
+)
+
+
+def bootstrap(default: int) -> click.Option:
+    """The number of replicates."""
+    names = "--bootstrap", "--n-boot", "n_boot"
+    count = click.IntRange(min=0)
+    return flag(*names, type=count, default=default, help="Replicates that score stability.")
+
+
+resampling = group(
+    "resampling",
+    flag(
+        "--resample",
+        type=click.Choice(["profiles", "features"]),
+        help="What the bootstrap draws (profiles).",
+    ),
+    flag(
+        "--duplicates", type=click.Choice(["drop", "keep"]), help="Of a profile drawn twice (drop)."
+    ),
+    flag("--subsample", type=float, help="Draw this share, without replacement."),
+    flag("--groups", help="A column, such as the donor, whose groups are drawn whole."),
 )
 
 preprocessing = group(
@@ -73,20 +102,16 @@ _METRIC = (
     flag("--alpha", type=float, help="The power of |rho| in the sqrt_abs metrics."),
     flag("--p", type=int, help="The power in wasserstein, 1 or 2."),
     flag("--n-neighbors", type=COUNT, help="The neighbours in the graph of geodesic (10)."),
-    flag("--dtype", type=click.Choice(["float32", "float64"]), help="float32 unless given."),
+    DTYPE,
 )
-metric = group(
-    "metric",
-    flag("--axis", type=AXIS, default="obs", help="Compare samples (obs) or genes (var)."),
-    *_METRIC,
-)
+metric = group("metric", AXIS_FLAG, *_METRIC)
 gene_metric = group("metric", *_METRIC)
 
 channels = click.option(
     "--channel",
     "channels",
     multiple=True,
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A further table of the same samples and genes, as another channel; may be repeated.",
 )
 
@@ -129,7 +154,7 @@ output = group(
         "-o",
         "--output",
         "target",
-        type=click.Path(path_type=Path),
+        type=PATH,
         required=True,
         help="Where to write.",
     ),
@@ -146,9 +171,7 @@ runtime = group(
     flag("-q", "--quiet", is_flag=True, help="Show no progress bars."),
 )
 
-reference = click.option(
-    "--reference", type=click.Path(path_type=Path), help="Compare DATA with this data, not itself."
-)
+reference = click.option("--reference", type=PATH, help="Compare DATA with this data, not itself.")
 
 random_state = click.option(
     "--random-state", "--seed", type=click.IntRange(min=0), default=0, help="The seed (0)."

@@ -92,7 +92,8 @@ def _merge_proven(source: Source, merges: Merges) -> None:
     # Longer lists prove more. They may take a fixed part of the sweep's time, which goes with n^2.
     worth = np.clip(merges.n**2 // (_PAIRS_AN_ENTRY * between.n), *_LISTED)
     k = int(min(worth, room, between.n - 1))
-    found = lists.lists_of(*nearest.nearest(between, k, f"linkage, {between.n:,} clusters")[::-1])
+    label = f"linkage, {between.n:,} clusters"
+    found = lists.lists_of(*nearest.nearest(between, k, label, at_most=True)[::-1])
     del between
     for step in itertools.count():
         pairs, heights = lists.merge_proven(merges.method, found, sizes)

@@ -31,10 +31,12 @@ def split_labels(table: Table, label: Any) -> tuple[Table, pd.Series]:
     return table.with_columns(np.flatnonzero(~is_label)), pd.Series(values, index=table.obs_names)
 
 
-def labels_along(table: Table, label: str, axis: str) -> tuple[Table, pd.Series]:
+def labels_along(table: Table, label: Any, axis: str) -> tuple[Table, pd.Series]:
     """`split_labels` for samples, or a column of `var` for genes."""
     if axis == "obs":
         return split_labels(table, label)
+    if not isinstance(label, str):
+        return table, pd.Series(in_order(label, table.var_names), index=table.var_names)
     if label not in table.var:
         raise InputError(f"no column {label!r} of var holds labels of the genes")
     return table, table.var[label].set_axis(table.var_names)

@@ -126,15 +126,9 @@ def _combine(
 
 def lists_of(values: Array, who: Array) -> Lists:
     """Lists from each cluster's nearest, sorted, with room for two of them joined."""
-    n, k = who.shape
+    lengths = np.count_nonzero(who < len(who), axis=1).astype(np.int32)
     values, who = (np.concatenate([part, part], axis=1) for part in (values, who))
-    return (
-        values,
-        who,
-        np.ones(who.shape, bool),
-        np.full(n, k, np.int32),
-        values[:, -1].astype(float),
-    )
+    return values, who, np.ones(who.shape, bool), lengths, values[:, -1].astype(float)
 
 
 @kernel

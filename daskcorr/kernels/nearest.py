@@ -89,6 +89,19 @@ def sort(values: Array, who: Array) -> None:
 
 
 @kernel
+def keep_smallest(kept: Array, matrix: Array, lines: Array, left: int) -> None:
+    """Keep each column's smallest values, in rising order down the rows of `kept`."""
+    for line in lines:
+        for j in range(0, kept.shape[1], lanes.width(kept)):
+            d = lanes.load(matrix, line, left + j)
+            if lanes.below(d, lanes.load(kept, len(kept) - 1, j)):
+                for rank in range(len(kept)):
+                    held = lanes.load(kept, rank, j)
+                    lanes.store(kept, rank, j, lanes.minimum(held, d))
+                    d = lanes.maximum(held, d)
+
+
+@kernel
 def hide_within(tile: Array, row_groups: Array, col_groups: Array) -> None:
     """Make the distances within a group infinite."""
     for i in range(len(tile)):

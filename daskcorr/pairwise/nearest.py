@@ -22,6 +22,7 @@ from daskcorr.types import Array
 Heaps = tuple[Array, Array]
 _EDGE_BYTES = 48  # an edge is held twice while the edges are put in order
 _OUTSIDERS = 16
+_RANK = 12
 
 
 def _tiles(
@@ -48,10 +49,40 @@ def _empty_heaps(bounds: Array, k: int) -> Heaps:
     )
 
 
-def nearest(source: Source, k: int, label: str = "neighbours") -> tuple[Array, Array]:
-    """Each row's k nearest columns and their distances, nearest first, itself left out."""
+class _Ranked(sweeps.Reducer):
+    """Each column's `rank`-th smallest distance."""
+
+    def __init__(self, rank: int, dtype: Array) -> None:
+        self.rank, self.dtype = rank, dtype
+
+    def start(self, cols: slice) -> Array:
+        return np.full((self.rank, tiling.size(cols)), np.inf, self.dtype)
+
+    def fold(self, state: Array, tile: sweeps.Tile) -> None:
+        kernels.keep_smallest(state, tile.matrix, tile.lines, tile.left)
+
+    def finish(self, state: Array, cols: slice) -> Array:
+        return state[-1]
+
+
+def _likely_reach(source: Source, k: int) -> Array:
+    """About how far each profile's k-th nearest is, judged from a sample."""
+    sample = np.random.default_rng(0).choice(source.n, source.n * _RANK // k, replace=False)
+    return sweeps.sweep(source, _Ranked(_RANK + 1, source.dtype), np.sort(sample))
+
+
+def nearest(
+    source: Source, k: int, label: str = "neighbours", *, at_most: bool = False
+) -> tuple[Array, Array]:
+    """Each row's k nearest columns and their distances, nearest first, itself left out.
+
+    `at_most` saves time by letting a list end early. It is then filled up with `NOBODY`, at a
+    distance that nothing unlisted is below.
+    """
     required_bytes(source.n_rows, k, source.dtype)
-    values, who = _empty_heaps(np.full(source.n_rows, np.inf, source.dtype), k)
+    guess = at_most and not source.by_passes and 4 * _RANK <= k < source.n / 16
+    reach = _likely_reach(source, k) if guess else np.full(source.n_rows, np.inf, source.dtype)
+    values, who = _empty_heaps(reach, k)
     each = k * (4 + source.dtype.itemsize)
     most = memory.allowance(16_384 * each, 1 / 8) // each
     balls = pruning.balls_for(source, k) if most >= pruning.BALL else None
@@ -72,12 +103,14 @@ def nearest(source: Source, k: int, label: str = "neighbours") -> tuple[Array, A
     with progress(label, len(grid)) as count:
         while done < len(grid):
             batch = grid[done : max(2 * done, first)]
+            informed = source.n * (1 if guess else done / len(grid))
+            ample = _RANK + int(4 * k * tiling.size(grid[0][1]) / max(informed, 1))
             run(
                 _search_block,
                 batch,
                 source,
                 balls,
-                k,
+                [ample, k] if 3 * ample < k else [k],
                 values[:, 0].copy(),
                 consume=keep,
                 local=source.is_local,
@@ -91,6 +124,21 @@ def nearest(source: Source, k: int, label: str = "neighbours") -> tuple[Array, A
 
 
 def _search_block(
+    source: Source,
+    balls: pruning.Balls | None,
+    sizes: list[int],
+    bounds: Array,
+    at: tuple[slice, slice],
+) -> list[tuple[slice, Heaps]]:
+    """Search with the smallest of the heaps' `sizes` that holds all that is within the bounds."""
+    for k in sizes:
+        found = _fill_heaps(source, balls, k, bounds, at)
+        if all((heaps[1][:, 0] == kernels.NOBODY).all() for _, heaps in found):
+            break
+    return found
+
+
+def _fill_heaps(
     source: Source, balls: pruning.Balls | None, k: int, bounds: Array, at: tuple[slice, slice]
 ) -> list[tuple[slice, Heaps]]:
     """With `balls`, the rows and columns of the block, and of `bounds`, are in their order."""

@@ -1,5 +1,6 @@
 """What a matrix was made from, so that it can be made again on some of the features."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -46,8 +47,13 @@ class Recipe:
         return self.build(_unnamed(blocks.columns(features, self.table.values), self.table))
 
 
+@functools.lru_cache(32)
+def _no_notes(count: int) -> pd.DataFrame:
+    return pd.DataFrame(index=pd.RangeIndex(count))  # slower than a small replicate's matrix
+
+
 def _unnamed(values: Array, whole: Table) -> Table:
-    obs, var = (pd.DataFrame(index=pd.RangeIndex(count)) for count in values.shape)
+    obs, var = map(_no_notes, values.shape)
     table = Table(values, obs.copy, var)
     vars(table)["survey"] = whole.survey  # what the metric settled for all the data holds
     return table

@@ -100,6 +100,14 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         table = as_table(data)
         return self.fit(table).transform(table)
 
+    def fit_table(self, table: Table) -> Table:
+        """The table after a copy of these steps has been fitted on it."""
+        return copy.copy(self).fit(table).transform_table(table)
+
+    def options(self) -> dict[str, Any]:
+        """The options that are on."""
+        return {key: value for key, value in self.get_params().items() if value}
+
     def transform_table(self, table: Table) -> Table:
         """`transform` for the rest of the package."""
         check_is_fitted(self)
@@ -140,10 +148,9 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return steps
 
     def _history(self) -> dict[str, Any]:
-        options = {key: value for key, value in self.get_params().items() if value}
         fitted = {key[:-1]: value for key, value in vars(self).items() if key.endswith("_")}
         arrays = {key: np.asarray(value) for key, value in fitted.items() if value is not None}
-        return {"options": options, **arrays}
+        return {"options": self.options(), **arrays}
 
     def _variable_genes(self, table: Table, count: int) -> Array:
         if table.survey.low < 0:  # log ratios and scaled values have no dispersion

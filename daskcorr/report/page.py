@@ -20,9 +20,16 @@ def render(
 ) -> str:
     """The HTML of a report."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+    templates.filters["shown"] = _cell
     shown = {name: _words(value) for name, value in facts.items() if value not in (None, {})}
     page = templates.get_template("page.html")
     return page.render(title=title, findings=findings, sections=sections, facts=shown)
+
+
+def _cell(value: Any) -> Any:
+    if not isinstance(value, float):
+        return value
+    return "" if pd.isna(value) else f"{value:.1e}" if 0 < abs(value) < 5e-4 else f"{value:.3f}"
 
 
 def _words(value: Any) -> str:

@@ -1,0 +1,88 @@
+"""`daskcorr compare`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from daskcorr.cli import options
+from daskcorr.cli.options import flag
+
+FILES = ("comparison.csv", "report.html")
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="DATA...")
+@options.reading
+@options.group(
+    "study",
+    flag(
+        "--metric",
+        "metrics",
+        multiple=True,
+        required=True,
+        help="Repeat it; each is set against the first. Options follow a colon: NAME:alpha=2.",
+    ),
+    flag(
+        "--method",
+        "methods",
+        multiple=True,
+        type=click.Choice(options.METHODS),
+        default=["pam"],
+        help="PAM or a linkage; may be repeated.",
+    ),
+    flag("--label", help="A column of known labels, for the adjusted Rand index."),
+    flag("-k", help="A number or a range. By default the number of labels, or else 2:20."),
+    options.CRITERION,
+    options.AXIS_FLAG,
+    options.bootstrap(100),
+    flag("--n-repeats", type=options.COUNT, default=1, help="How many bootstraps."),
+    flag("--nodes", is_flag=True, help="Also count the nodes of each tree that dissolve."),
+    flag("--annotations", type=options.PATH, help="A GAF or GMT file, for clusters of genes."),
+    flag("--ontology", type=options.PATH, help="The OBO file that a GAF needs."),
+    options.DTYPE,
+)
+@options.resampling
+@options.preprocessing
+@options.random_state
+@options.output
+@options.runtime
+def compare(
+    paths: tuple[Path, ...],
+    reading: Any,
+    study: Any,
+    resampling: Any,
+    preprocessing: Any,
+    random_state: int,
+    output: Any,
+    runtime: Any,
+) -> None:
+    """Cluster each DATA under each metric and method; write comparison.csv and report.html.
+
+    Finished data sets are kept if it is interrupted.
+    """
+    from daskcorr.cli import jobs
+    from daskcorr.comparison import study as comparing
+    from daskcorr.io.text import write_csv
+    from daskcorr.report.comparison import summarise
+
+    study |= jobs.given(resampling) | {"k": study["k"] and list(options.parse_ks(study["k"]))}
+    with jobs.running(runtime):
+        tables = {
+            name: jobs.read({**reading, "path": path}, output)
+            for name, path in comparing.named(list(paths)).items()
+        }
+        data = {name: jobs.identity(table, study["axis"]) for name, table in tables.items()}
+        out = jobs.folder(output, FILES, data, repr(study), preprocessing, random_state)
+        table = comparing.compare(
+            tables,
+            preprocessor=jobs.preprocessor(preprocessing),
+            checkpoint=out.checkpoint,
+            random_state=random_state,
+            **study,
+        )
+    out.open()
+    with out.file("comparison.csv") as path:
+        write_csv(table, path)
+    title = f"Metrics compared on {paths[0].name if len(paths) == 1 else f'{len(paths)} data sets'}"
+    jobs.write_report(out, title, summarise(table), table.attrs)

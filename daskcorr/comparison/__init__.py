@@ -1,0 +1,1 @@
+"""Which metric clusters these data sets best."""

@@ -1,0 +1,153 @@
+"""One data set under every metric and method, on the same bootstrap draws."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskcorr.bootstrap import consensus, scoring
+from daskcorr.bootstrap.draws import Draws
+from daskcorr.bootstrap.replicates import Labels, outcomes
+from daskcorr.cluster import linkage, partitions, quality
+from daskcorr.comparison.wins import SCORES, paired
+from daskcorr.enrichment.gene_sets import GeneSets
+from daskcorr.enrichment.testing import compare_enrichment, enrich
+from daskcorr.errors import InputError
+from daskcorr.io.labels import labels_along
+from daskcorr.io.staging import staged
+from daskcorr.io.table import Table
+from daskcorr.metrics import Metric
+from daskcorr.pairwise.building import distances
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.reuse import for_reuse
+from daskcorr.selection import choose_k, clustered
+from daskcorr.types import Array
+
+_MOST_K = 20
+_TESTED_OVER_REPEATS = ("upsilon", "dissolved", "nodes_dissolved")
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Single `facts`, `scores` with a row for each repeat, and the enriched `terms`."""
+
+    facts: dict[str, Any]
+    scores: pd.DataFrame
+    terms: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The options of `dc.compare`, checked."""
+
+    metrics: Mapping[str, Metric]
+    methods: Sequence[str]
+    axis: str
+    label: Any
+    ks: Sequence[int] | None
+    criterion: str
+    preprocessor: Any
+    n_boot: int
+    n_repeats: int
+    nodes: bool
+    resampling: Mapping[str, Any]
+    sets: GeneSets | None
+    dtype: Any
+    seed: int
+
+    def rows(self, table: Table) -> list[dict[str, Any]]:
+        """A row for each method and metric."""
+        known, resampling = None, dict(self.resampling)
+        if self.label is not None:
+            table, known = labels_along(table, self.label, self.axis)
+        if resampling.get("groups") is not None:
+            table, resampling["groups"] = labels_along(table, resampling["groups"], self.axis)
+        table = staged(table)
+        if self.preprocessor is not None:
+            table = staged(self.preprocessor.fit_table(table))
+
+        def matrix_of(metric: Metric) -> Distances:
+            return distances(table, axis=self.axis, metric=metric, dtype=self.dtype)
+
+        # One at a time, since each holds its own prepared copy of the data.
+        telling = [metric for metric in self.metrics.values() if metric.undefined]
+        undefined = np.zeros(len(table.names(self.axis)), bool)
+        for metric in telling if len(self.metrics) > 1 else ():
+            undefined |= matrix_of(metric).undefined
+        trials = {}
+        for name, metric in self.metrics.items():
+            matrix = matrix_of(metric)
+            matrix = matrix.take(~undefined) if undefined.any() else matrix
+            matrix = matrix.with_source(for_reuse(matrix.source))
+            for method in self.methods:
+                trials[method, name] = self._trial(matrix, method, known, resampling)
+            del matrix
+        first = next(iter(self.metrics))
+        return [
+            {"method": method, "metric": name, "against": first}
+            | self._row(trials[method, name], None if name == first else trials[method, first])
+            for method in self.methods
+            for name in self.metrics
+        ]
+
+    def _trial(
+        self, matrix: Distances, method: str, known: Any, resampling: dict[str, Any]
+    ) -> _Trial:
+        points = partitions.defined_profiles(matrix)
+        known = None if known is None else known.loc[matrix.names]
+        ks = self.ks or (range(2, min(_MOST_K, len(points) - 1) + 1) if known is None else None)
+        ks = ks or [known.nunique()]
+        if self.ks is None and ks[0] < 2:
+            raise InputError("the labels hold fewer than two classes; give k")
+        how: dict[str, Any] = {"method": method, "random_state": self.seed}
+        fit = (
+            choose_k(matrix, ks, criterion=self.criterion, **how)
+            if len(ks) > 1
+            else clustered(matrix, ks[0], **how)
+        )
+        labels, facts = fit["labels"].to_numpy(), {"k": fit.attrs["k"]}
+        if known is not None:
+            facts["ari"] = quality.adjusted_rand(labels, known)
+        scores = pd.DataFrame()
+        if self.n_boot:
+            consensus.require_room(self.n_boot)
+            draws = Draws.checked(
+                matrix, points, n_boot=self.n_boot, random_state=self.seed, **resampling
+            )
+            draws = replace(draws, count=self.n_boot * self.n_repeats)
+            scores = self._stability(matrix, method, labels, draws)
+        return _Trial(facts, scores, self.sets and enrich(fit, annotations=self.sets))
+
+    def _stability(
+        self, matrix: Distances, method: str, labels: Array, draws: Draws
+    ) -> pd.DataFrame:
+        found = outcomes(matrix.source, Labels(method, [labels.max() + 1]), draws, None)[:, 0]
+        scores = pd.DataFrame(
+            scoring.summary(scoring.of_labels(matrix, labels, repeat, draws))
+            for repeat in np.split(found, self.n_repeats)
+        )
+        if self.nodes and method in linkage.METHODS:
+            jaccard = scoring.node_outcomes(matrix, method, draws, None, exact=False)[1]
+            scores["nodes_dissolved"] = [
+                scoring.dissolved(repeat).sum() for repeat in np.split(jaccard, self.n_repeats)
+            ]
+        return scores
+
+    def _row(self, ours: _Trial, theirs: _Trial | None) -> dict[str, Any]:
+        row = {**ours.facts, **ours.scores.mean()}
+        if theirs is None:
+            return row
+        for score in _TESTED_OVER_REPEATS if self.n_repeats > 1 else ():
+            if score in ours.scores:
+                test = paired(SCORES[score] * (ours.scores[score] - theirs.scores[score]))
+                names = (f"{score}_repeats_{part}" for part in ("won", "lost", "p"))
+                row |= dict(zip(names, test.values(), strict=True))
+        if ours.terms is not None:
+            test = compare_enrichment(ours.terms, theirs.terms)[
+                ["wins", "losses", "log_ratio", "p"]
+            ]
+            names = (f"go_terms_{part}" for part in ("won", "lost", "log_ratio", "p"))
+            row |= dict(zip(names, test, strict=True))
+        return row
