@@ -4,9 +4,19 @@ import sys
 
 import dask
 
-from benchmarks import atlas, clustering, images, matrices, metrics, millions, small, stability
+from benchmarks import (
+    atlas,
+    clustering,
+    images,
+    matrices,
+    metrics,
+    millions,
+    preprocessing,
+    small,
+    stability,
+)
 
-MODULES = matrices, atlas, metrics, clustering, millions, stability, images, small
+MODULES = matrices, atlas, metrics, clustering, millions, stability, preprocessing, images, small
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 LONGEST = "million-tree", "S15-real"
 

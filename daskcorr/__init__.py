@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from daskcorr import datasets as datasets
     from daskcorr import nn as nn
+    from daskcorr.annotation.writing import annotate as annotate
+    from daskcorr.assignment import assign as assign
     from daskcorr.bootstrap.multiscale import multiscale as multiscale
     from daskcorr.bootstrap.scoring import stability as stability
     from daskcorr.cluster.cuts import cut as cut
@@ -45,6 +47,8 @@ _SUBPACKAGES = ("datasets", "nn")
 _HOMES = {
     "Agglomerative": "cluster.estimators",
     "KMedoids": "cluster.estimators",
+    "annotate": "annotation.writing",
+    "assign": "assignment",
     "choose_k": "selection",
     "modules": "cluster.modules",
     "IGTD": "igtd.transformer",

@@ -65,12 +65,20 @@ def analyse(
     return result
 
 
-def by_profile(result: xr.Dataset) -> pd.DataFrame:
-    """One row a profile: `name`, `cluster`, and whatever else the result says about it."""
+def by_profile(result: xr.Dataset, everyone: pd.Index | None = None) -> pd.DataFrame:
+    """One row a profile: `name`, `cluster`, and whatever else the result says about it.
+
+    Samples of `everyone` that were filtered out get the cluster -1.
+    """
     names = result[result.attrs["axis"]].to_numpy()
     table = pd.DataFrame({"name": names, "cluster": result["labels"].to_numpy()})
     if "medoids" in result:
         table["is_medoid"] = table.index.isin(result["medoids"].to_numpy())
-    return table.assign(
-        **{key: result[key].data for key in ("silhouette", "label", "confidence") if key in result}
-    )
+    shown = "silhouette", "label", "confidence", "distance", "margin"
+    table = table.assign(**{key: result[key].data for key in shown if key in result})
+    if everyone is None or result.attrs["axis"] != "obs" or len(everyone) == len(table):
+        return table
+    blank = {"cluster": partitions.UNASSIGNED, "is_medoid": False}
+    columns = table.set_index("name").items()
+    whole = {key: x.reindex(everyone, fill_value=blank.get(key, np.nan)) for key, x in columns}
+    return pd.DataFrame(whole).reset_index(names="name")

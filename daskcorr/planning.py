@@ -19,6 +19,7 @@ from daskcorr.metrics.registry import PRECOMPUTED, get_metric
 from daskcorr.pairwise import geodesic, nearest, reuse, routes, stored
 from daskcorr.pairwise.building import default_metric, precision
 from daskcorr.pairwise.sources import Source
+from daskcorr.presets import widest
 from daskcorr.runtime import memory, place
 from daskcorr.runtime.memory import readable
 
@@ -113,6 +114,7 @@ class Plan:
         plan.seconds, plan.scratch = reading * (2 + 2 * bool(steps)), route.scratch_bytes
         if width := steps.get("n_pcs") and min(table.shape[1], steps.get("n_top_genes", math.inf)):
             plan.seconds += table.shape[0] * width * min(width, table.shape[0]) * 3e-11
+        plan.seconds += 3e-3 * table.shape[0] * ("impute" in steps)
         plan.steps.append(_ROUTES[route.kind])
         is_loaded = route.kind != routes.STREAMED and memory.fits(8 * table.nbytes, local=True)
         plan.memory += table.nbytes * is_loaded
@@ -214,7 +216,7 @@ class Plan:
 
 def _after(table: Table, steps: Mapping[str, Any]) -> Table:
     """A table of the shape and size that preprocessing would give."""
-    width = min(table.shape[1], steps.get("n_pcs") or steps.get("n_top_genes") or table.shape[1])
+    width = widest(steps, table.shape[1])
     like = _like((table.shape[0], width), table, dense=bool({"scale", "n_pcs"} & steps.keys()))
     return replace(like, is_embedding=table.is_embedding or "n_pcs" in steps)
 

@@ -80,6 +80,26 @@ def genes(given):
     show(given, "genes", tables, pd.concat(tables).groupby(["method", "metric"])[columns].mean())
 
 
+def cells(given):
+    """ARI on single cells in three forms. Wins are those of each metric over d_r."""
+    sets = {path.stem: dc.read(path) for path in files(given, "single_cell")}
+    for name, data in sets.items():  # three rows of this one count reads that fit no gene
+        sets[name] = data[:, ~data.var["htseq_summary"]] if "htseq_summary" in data.var else data
+    normalised = {"scale": False, "max_value": None, "n_pcs": None}
+    forms = {"normalised": normalised, "imputed": normalised | {"impute": True}, "50 PCs": {}}
+    tables = []
+    for form, options in forms.items():
+        steps = dc.Preprocessor.preset("single-cell", **options)
+        ready = {name: steps.fit_transform(data) for name, data in sets.items()}
+        how = {"label": "label", "methods": METHODS, "n_boot": 0}
+        found = each_correlation(ready, ("sqrt_abs", "abs", "sqrt_sq", "sqrt_signed"), **how)
+        tables += [table.assign(form=form) for table in found]
+    ari = pd.concat(tables).pivot_table(
+        "ari", ["method", "metric"], ["dataset", "form"], sort=False
+    )
+    show(given, "cells", tables, ari)
+
+
 def first_difference(first, second):
     """The step, from 1, at which two trees first merge different clusters; NaN if they never do."""
     differ = (first.linkage.to_numpy()[:, :2] != second.linkage.to_numpy()[:, :2]).any(axis=1)
@@ -100,7 +120,7 @@ def merges(given):
     show(given, "merges", [table.reset_index()], table)
 
 
-PARTS = {part.__name__: part for part in (samples, alpha, stability, genes, merges)}
+PARTS = {part.__name__: part for part in (samples, alpha, stability, genes, cells, merges)}
 
 
 def arguments():

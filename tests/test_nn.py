@@ -66,6 +66,36 @@ def test_noise_gives_chance_even_when_the_label_is_a_column_of_numbers(rng):
     assert scores.groupby("model")["accuracy"].mean().between(0.35, 0.65).all()
 
 
+def test_noise_gives_chance_with_variable_genes_fitted_in_each_fold(rng, monkeypatch):
+    data, fitted, fit = frame(rng.poisson(2, (121, 500))), [], dc.Preprocessor.fit_table
+    data.iloc[0] = 0
+    monkeypatch.setattr(
+        dc.Preprocessor, "fit_table", lambda s, t: fitted.append(t.shape[0]) or fit(s, t)
+    )
+    steps = dc.Preprocessor.preset(n_top_genes=16, n_pcs=None)
+    scores = dc.nn.cross_validate(data, label=np.arange(121) % 2, preprocessor=steps, **QUICK)
+    assert scores.groupby("model")["accuracy"].mean().between(0.35, 0.65).all()
+    assert fitted == [120 - 120 // QUICK["n_splits"]] * len(scores)
+
+
+def test_raw_data_gets_the_frozen_steps_in_each_batch(tmp_path):
+    counts, steps = dc.datasets.counts(90, 60, n_types=2), dc.Preprocessor.preset(n_pcs=9)
+    ready = steps.fit_transform(counts)
+    counts[:, ::-1].copy().write_zarr(tmp_path / "raw.zarr")
+    dc.save(dc.IGTD().fit(ready), tmp_path / "igtd.zarr")
+    igtd, bare = dc.load(tmp_path / "igtd.zarr"), dc.IGTD().fit(ready.to_df())
+    with dask.config.set({"daskcorr.memory": "150kB"}):  # so that it is streamed
+        loaders = [
+            dc.nn.loader(tmp_path / "raw.zarr", igtd, shuffle=False, num_workers=1),
+            dc.nn.loader(tmp_path / "raw.zarr", bare, shuffle=False, preprocessor=steps),
+        ]
+    for loader in loaders:
+        with dask.config.set(scheduler=lambda *_, **__: pytest.fail("Dask was used")):
+            np.testing.assert_allclose(torch.cat(list(loader)), igtd.transform(ready), atol=1e-5)
+    model = dc.nn.IGTDClassifier(max_epochs=2).fit(ready, "label")
+    np.testing.assert_allclose(model.predict_proba(counts), model.predict_proba(ready), atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -121,3 +121,68 @@ def test_bad_input(options, first, message, rng):
     data.iloc[0, 0] = first
     with pytest.raises(ValueError, match=message):
         dc.Preprocessor(**options).fit(data)
+
+
+@pytest.mark.parametrize("name", ["buettner_mesc", "cao_worm_neuron", "darmanis_brain"])
+def test_filters_and_components_of_real_counts_agree_with_scanpy(name, shared):
+    path = shared / f"data/single_cell/{name}.h5ad"
+    expected = sc.read_h5ad(path)
+    least = int(np.quantile(expected.X.getnnz(axis=1), 0.1))
+    sc.pp.filter_cells(expected, min_genes=least)
+    sc.pp.filter_genes(expected, min_cells=5)
+    steps = dc.Preprocessor.preset(min_genes=least, min_cells=5, n_top_genes=400, n_pcs=10)
+    found = steps.fit_transform(path)
+    assert found.obs_names.equals(expected.obs_names)
+    assert steps.genes_[steps.expressed_].equals(expected.var_names)
+    expected = by_scanpy(expected, 400)[:, steps.genes_[steps.kept_]].copy()
+    sc.pp.pca(expected, n_comps=10, svd_solver="full", dtype="float64")
+    np.testing.assert_allclose(abs(computed(found.X)), abs(expected.obsm["X_pca"]), atol=2e-3)
+
+
+@pytest.mark.parametrize("container", ["numpy", "dask_csr", "zarr_csr"])
+def test_filters_streamed_through_scratch_files(container, counts, scheduler, tmp_path):
+    values = counts.X.toarray()
+    cells = ((values > 0).sum(axis=1) >= 150) & ((values > 0).sum(axis=1) <= 260)
+    cells &= values.sum(axis=1) >= 400
+    genes = (values[cells].mean(axis=0) >= 0.1) & (values[cells].var(axis=0, ddof=1) >= 0.15)
+    limits = {"min_genes": 150, "max_genes": 260, "min_counts": 400, "min_mean": 0.1}
+    steps = dc.Preprocessor(**ALL, **limits, min_variance=0.15, n_pcs=4)
+    expected = dc.Preprocessor(**ALL, n_pcs=4).fit_transform(values[cells][:, genes]).X
+    assert 0.2 < cells.mean() < 0.9
+    assert 0.2 < genes.mean() < 0.9
+    data = CONTAINERS[container](values, tmp_path)
+    with dask.config.set({"daskcorr.memory": "600kB"}):
+        found = steps.fit_transform(data), steps.transform(data)
+    for one in found:
+        np.testing.assert_allclose(computed(one.X), expected, atol=1e-3)
+
+
+def test_very_sparse_components_equal_dense_ones():
+    data = dc.datasets.counts(500, 300, depth=30)
+    for options in ({}, {"scale": True, "max_value": 3}):
+        steps = dc.Preprocessor(log1p=True, n_pcs=5, **options)
+        found, expected = (steps.fit_transform(x).X for x in (data.X, data.X.toarray()))
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_imputing_recovers_dropouts_and_leaves_the_rest(held_out, rng, tmp_path):
+    truth = np.log1p(dc.datasets.counts(400, 150, n_types=3, depth=4_000).X.toarray())
+    lost = (rng.random(truth.shape) < 0.6 * np.exp(-0.1 * truth**2)) & (truth > 0)
+    seen, rows = np.where(lost, 0, truth), slice(300, 400) if held_out else slice(0, 300)
+    dc.save(dc.Preprocessor(impute=True, impute_groups=3).fit(seen[:300]), tmp_path / "steps.zarr")
+    steps = dc.load(tmp_path / "steps.zarr")
+    found, truth, seen, lost = steps.transform(seen[rows]).X, truth[rows], seen[rows], lost[rows]
+    assert np.abs(found - truth)[lost].mean() < 0.5 * truth[lost].mean()
+    assert np.square(found - truth).mean() < 0.5 * np.square(seen - truth).mean()
+    assert np.array_equal(found[seen > 0], seen[seen > 0])
+    assert np.array_equal(steps.transform(seen[:1]).X, found[:1])
+
+
+def test_filters_that_leave_nothing_say_so(counts):
+    with pytest.raises(ValueError, match="none of the 400 samples passes min_genes=900"):
+        dc.Preprocessor(min_genes=900).fit(counts)
+    with pytest.raises(ValueError, match="no gene passes"):
+        dc.Preprocessor(min_cells=900).fit(counts)
+    with pytest.raises(ValueError, match="needs logged counts"):
+        dc.Preprocessor(impute=True).fit(counts.X * 100)

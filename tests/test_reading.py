@@ -38,6 +38,16 @@ def test_names_stay_text(rows, tmp_path, rng):
         CLEAN.replace("3\n", "3,\n").replace("6\n", "6,\n"),
         CLEAN.removeprefix("gene,"),
         CLEAN.replace(",,", ",NA,").replace("x", '"x"'),
+        CLEAN.replace(",,", ", #N/A ,"),
+        CLEAN.replace(",,", ",NA,").replace(",", " "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("1.5", '"1,5"'),
+        "Expression of genes\n" + CLEAN,
+        "Expression, 2024,,\n,,,\n" + CLEAN + ",,,\nSource: our lab,,,\n",
+        "# made by a, b, c, d\n" + CLEAN,
+        "gene,Chr,Length,a,b,c,note\nx,1,90,1.5,2,3,up\ny,X,70,4,,6,down\n",
+        ",GID,a,b,c\n1,x,1.5,2,3\n2,y,4,,6\n",
+        "gene,a,b,c\nclass,u,v,u\nx,1.5,2,3\ny,4,,6\n",
     ],
 )
 def test_a_table_as_people_save_it(text, tmp_path):
@@ -54,13 +64,39 @@ def test_a_table_as_people_save_it(text, tmp_path):
         (CLEAN.replace("2", "two"), "'two' in row 'x', column 'b'"),
         (CLEAN[:-4], "line 3 .* has 2 cells"),
         (CLEAN + "Total,5.5,2,9\n", "is a total"),
-        ("a,gene,b\n3,x,1\n4,y,2\n", "put the names first"),
-        ("0.5,1.5\n2.5,3.5\n", "holds measurements"),
+        ("a,gene,b\n3,x,1\n4,y,2\n", "could be names or data"),
+        ("x,0.5,1.5\ny,2.5,3.5\n", "could be a header or data"),
+        ("A1BG,0,7\nA2M,3,5\nAAAS,1,1\n", "could be a header or data"),
+        ("gene;a;b\nx;1,234;2\ny;5;6\n", "'1,234' in row 'x', column 'a'.*--decimal"),
+        ("gene;a;b\nx;1,5;2\ny;5.5;6\n", "'5.5' in row 'y'.*decimal mark is ','"),
+        (CLEAN.replace("2", "1_2"), "'1_2' in row 'x'"),
+        ("gene,a,b\nx,1,5%\ny,2,6%\n", "'5%' in row 'x'"),
+        (CLEAN + CLEAN, "'a' in row 'gene'"),
+        (CLEAN.replace("y", ""), "line 3 .* has no name"),
     ],
 )
 def test_bad_tables(text, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read_text(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "names", "values"),
+    [
+        ("0.5 1.5 \n2.5 3.5 \n", {}, "01", [[0.5, 1.5], [2.5, 3.5]]),
+        ("a,b,kind\n0.5,1,u\n2.5,3,u\n", {}, "01", [[0.5, 1], [2.5, 3]]),
+        ("a,b\n7,1\n5,3\n", {"names": "none"}, "01", [[7, 1], [5, 3]]),
+        ("a,gene\n7,x\n5,y\n", {"names": "Gene"}, "xy", [[7], [5]]),
+        ("x,0.5\ny,2.5\n", {"header": False}, "xy", [[0.5], [2.5]]),
+        ("id,age,a\n1,40,2\n2,50,3\n", {"metadata": ["age"]}, "12", [[2], [3]]),
+        ('id,a\nx,"1,234"\ny,5\n', {"decimal": "."}, "xy", [[1234], [5]]),
+        ("id;a\nx;1.234,5\ny;2.000\n", {}, "xy", [[1234.5], [2000]]),
+    ],
+)
+def test_what_a_table_leaves_open_can_be_said(text, options, names, values, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    found = dc.read(tmp_path / "t.csv", rows="obs", **options)
+    assert (found.obs_names.tolist(), found.X.tolist()) == (list(names), values)
 
 
 def test_orientation_is_never_guessed(tmp_path):
@@ -150,8 +186,3 @@ def test_a_bad_cell_is_named(container, value, state, tmp_path, rng):
 def test_bad_data(data, message):
     with pytest.raises(ValueError, match=message):
         dc.distances(data)
-
-
-@pytest.mark.parametrize("name", ["10x_pbmc68k_reduced.h5ad", "v0.7.8/adata.h5ad"])
-def test_files_of_old_anndata(name, shared):
-    assert dc.read(shared / "data/as_published/anndata" / name).shape in [(700, 765), (30, 20)]

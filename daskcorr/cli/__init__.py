@@ -6,8 +6,11 @@ from typing import Any
 import click
 
 from daskcorr import __version__
+from daskcorr.cli.annotate import annotate
+from daskcorr.cli.assign import assign
 from daskcorr.cli.cluster import cluster
 from daskcorr.cli.compare import compare
+from daskcorr.cli.convert import convert
 from daskcorr.cli.distances import distances
 from daskcorr.cli.enrich import enrich
 from daskcorr.cli.images import images
@@ -45,8 +48,11 @@ def main() -> None:
 
 
 for _command in (
+    annotate,
+    assign,
     cluster,
     compare,
+    convert,
     distances,
     enrich,
     images,

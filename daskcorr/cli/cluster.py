@@ -45,8 +45,8 @@ def cluster(
 ) -> None:
     """Cluster DATA; write labels.csv, result.zarr and report.html.
 
-    DATA is an h5ad file, an AnnData zarr store, a CSV or TSV table, or a store written by
-    `daskcorr distances`.
+    DATA is any file that `daskcorr convert` takes, several of them as one atlas, or a store
+    written by `daskcorr distances`.
     """
     from daskcorr import analysis
     from daskcorr.cli import jobs
@@ -86,6 +86,7 @@ def cluster(
             random_state,
             *(part for pair in jobs.given(resampling).items() for part in pair),
         )
+        everyone = matrix.names if matrix else table.names(metric["axis"])
         matrix = matrix or jobs.compared(table, preprocessing, metric)
         result = analysis.analyse(
             matrix,
@@ -95,8 +96,10 @@ def cluster(
             **clustering,
             **jobs.given(resampling),
         )
+    if len(everyone) > len(matrix):
+        result.attrs["n_filtered"] = len(everyone) - len(matrix)
     out.open()
     save(result, out.path / "result.zarr", overwrite=True)
     with out.file("labels.csv") as path:
-        write_csv(analysis.by_profile(result), path)
-    jobs.write_report(out, f"Clusters of {data['path'].name}", summarise(result), result.attrs)
+        write_csv(analysis.by_profile(result, everyone), path)
+    jobs.write_report(out, f"Clusters of {jobs.name_of(data)}", summarise(result), result.attrs)

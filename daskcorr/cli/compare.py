@@ -69,14 +69,14 @@ def compare(
     study |= jobs.given(resampling) | {"k": study["k"] and list(options.parse_ks(study["k"]))}
     with jobs.running(runtime):
         tables = {
-            name: jobs.read({**reading, "path": path}, output)
+            name: jobs.read({**reading, "paths": [path]}, output)
             for name, path in comparing.named(list(paths)).items()
         }
         data = {name: jobs.identity(table, study["axis"]) for name, table in tables.items()}
         out = jobs.folder(output, FILES, data, repr(study), preprocessing, random_state)
         table = comparing.compare(
             tables,
-            preprocessor=jobs.preprocessor(preprocessing),
+            preprocessor=jobs.preprocessor(preprocessing, of_genes=study["axis"] == "var"),
             checkpoint=out.checkpoint,
             random_state=random_state,
             **study,

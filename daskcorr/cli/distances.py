@@ -19,7 +19,7 @@ def distances(
 ) -> None:
     """Write the distance matrix of DATA to a zarr store.
 
-    DATA is an h5ad file, an AnnData zarr store, or a CSV or TSV table. An interrupted job
+    DATA is any file that `daskcorr convert` takes, or several as one atlas. An interrupted job
     resumes when it is run again.
     """
     from daskcorr.cli import jobs

@@ -26,7 +26,8 @@ def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) 
     from daskcorr.cli import jobs
     from daskcorr.enrichment import testing
     from daskcorr.io.folders import refuse_overlap
-    from daskcorr.io.text import read_clusters, write_csv
+    from daskcorr.io.formats.sheets import read_clusters
+    from daskcorr.io.text import write_csv
     from daskcorr.persistence import load
     from daskcorr.report.enrichment import summarise
 

@@ -17,9 +17,7 @@ FILES = ("pixels.csv", "images.zarr", "igtd.zarr")
     "--metric", default="euclidean", show_default=True, help="The distance between features."
 )
 @options.igtd
-@click.option(
-    "--igtd", "fitted", type=click.Path(path_type=Path), help="Use this igtd.zarr, and fit nothing."
-)
+@click.option("--igtd", "fitted", type=options.PATH, help="Use this igtd.zarr, and fit nothing.")
 @click.option("--label", help="A column of labels, which is kept out of the images.")
 @click.option("--png", is_flag=True, help="Also write a PNG file for each sample.")
 @options.preprocessing
@@ -50,6 +48,7 @@ def images(
     from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
+    from daskcorr.preprocessing.frozen import caught_up
 
     with jobs.running(runtime):
         tables = jobs.read_channels(data, channels, output)
@@ -57,7 +56,7 @@ def images(
             tables[0], _ = split_labels(tables[0], label)
         if png and (count := tables[0].shape[0] * len(tables)) > tensors.MOST_PICTURES:
             raise InputError(f"--png writes at most {tensors.MOST_PICTURES:,} files, not {count:,}")
-        steps, files = jobs.preprocessor(preprocessing), list(FILES)
+        steps, files = jobs.preprocessor(preprocessing, of_genes=True), list(FILES)
         if fitted:
             igtd, steps = jobs.saved_layout(fitted, steps)
             job: Any = igtd.pixels_, igtd.features_, igtd.low_, igtd.span_
@@ -65,16 +64,16 @@ def images(
             igtd = IGTD(metric, random_state=random_state, **jobs.igtd_options(arranging))
             igtd.check_after(steps, tables)
             job = igtd.get_params(), preprocessing
-        tables = [staged(table) for table in tables]
+        tables = [staged(steps.cells.applied(table) if steps else table) for table in tables]
         names = tensors.picture_names(tables[0].obs_names, len(tables)) if png else []
         files += ["preprocessor.zarr"] * bool(steps) + [f"png/{name}" for name in names]
         out = jobs.folder(
             output, files, [jobs.identity(t, axis) for t in tables for axis in ("obs", "var")], *job
         )
-        if steps:
-            tables = [
-                staged((steps if fitted else steps.fit(tables[0])).transform_table(tables[0]))
-            ]
+        if fitted:
+            tables = [staged(caught_up(table, steps)) for table in tables]
+        elif steps:
+            tables = [staged(steps.fit_table(tables[0]))]
         painter = (igtd if fitted else igtd.fit(tables)).painter(tables)
         tensors.require_room((tables[0].shape[0], len(tables), *igtd.shape_), out.path)
         for table in tables:

@@ -20,6 +20,7 @@ from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.persistence import load
 from daskcorr.planning import Plan
+from daskcorr.presets import PRESETS
 from daskcorr.runtime import cluster, memory
 
 Flags = dict[str, Any]
@@ -27,9 +28,21 @@ Flags = dict[str, Any]
 
 def given(flags: Flags) -> Flags:
     """The flags that were set."""
-    return {
-        name: value for name, value in flags.items() if value is not None and value is not False
-    }
+    unset = (None, False, ())
+    return {name: x for name, x in flags.items() if not any(x is each for each in unset)}
+
+
+def steps_of(preprocessing: Flags, *, of_genes: bool = False) -> Flags:
+    """The options of `Preprocessor`. A preset stops before the PCA where genes must remain."""
+    flags = given(preprocessing)
+    preset = PRESETS.get(flags.pop("preset", ""), {})
+    return {name: x for name, x in preset.items() if not (of_genes and name == "n_pcs")} | flags
+
+
+def name_of(data: Flags) -> str:
+    """The input, for a title."""
+    first, *others = data["paths"]
+    return f"{len(others) + 1} files" if others else str(first.name)
 
 
 @contextlib.contextmanager
@@ -56,13 +69,20 @@ def running(runtime: Flags) -> Iterator[None]:
 
 def read(data: Flags, output: Flags) -> Table:
     """The input, which the output must leave alone."""
-    refuse_overlap(data["path"], output["target"])
-    return as_table(data["path"], **{key: data[key] for key in data.keys() - {"path"}})
+    return as_table(data["paths"], **reading(data, output))
+
+
+def reading(data: Flags, output: Flags) -> Flags:
+    """The options for reading the input, which the output must leave alone."""
+    for path in data["paths"]:
+        refuse_overlap(path, output["target"])
+    return {name: x for name, x in data.items() if name != "paths" and x not in (None, ())}
 
 
 def read_channels(data: Flags, others: Sequence[Path], output: Flags) -> Channels:
     """The input and its further channels, each read in the same way."""
-    return as_channels([read({**data, "path": path}, output) for path in (data["path"], *others)])
+    each = data["paths"], *([path] for path in others)
+    return as_channels([read({**data, "paths": paths}, output) for paths in each])
 
 
 def igtd_options(flags: Flags) -> Flags:
@@ -72,7 +92,7 @@ def igtd_options(flags: Flags) -> Flags:
 
 
 def saved(path: Path, name: str, kind: type) -> Any:
-    """The estimator in the store at `path`, or in the one called `name` within that folder."""
+    """What is in the store at `path`, or in the one called `name` within that folder."""
     thing = load(path / name if (path / name).exists() else path)
     if not isinstance(thing, kind):
         raise InputError(f"{path} holds no {kind.__name__}; give the path of a {name}")
@@ -87,52 +107,57 @@ def saved_layout(path: Path, steps: Any) -> tuple[Any, Any]:
         raise InputError("--igtd brings its own preprocessing; leave those flags out")
     beside = (path if (path / "igtd.zarr").exists() else path.parent) / "preprocessor.zarr"
     is_ours = (beside.parent / MANIFEST).exists() and beside.exists()
-    return saved(path, "igtd.zarr", IGTD), load(beside) if is_ours else None
+    igtd = saved(path, "igtd.zarr", IGTD)
+    return igtd, igtd.preprocessor_ or (load(beside) if is_ours else None)
 
 
 def stored_distances(data: Flags, output: Flags, *others: Flags) -> Distances | None:
     """The matrix, if the input is one that `daskcorr distances` wrote."""
-    if (read_mark(data["path"]) or {}).get("kind") != "distances":
+    path, *more = data["paths"]
+    if more or (read_mark(path) or {}).get("kind") != "distances":
         return None
-    refuse_overlap(data["path"], output["target"])
+    refuse_overlap(path, output["target"])
     if unused := [
-        name for flags in (data, *others) for name in given(flags).keys() - {"path", "axis"}
+        name for flags in (data, *others) for name in given(flags).keys() - {"paths", "axis"}
     ]:
         flag = "--" + min(unused).replace("_", "-")
-        raise InputError(f"{data['path']} holds distances already, so {flag} does not apply")
-    return load(data["path"])
+        raise InputError(f"{path} holds distances already, so {flag} does not apply")
+    return load(path)
 
 
-def preprocessor(preprocessing: Flags) -> Any:
+def preprocessor(preprocessing: Flags, *, of_genes: bool = False) -> Any:
     """The `Preprocessor` that the flags describe, or None if they are all off."""
-    if not given(preprocessing):
+    if not (options := steps_of(preprocessing, of_genes=of_genes)):
         return None
     from daskcorr.preprocessing.preprocessor import Preprocessor
 
-    return Preprocessor(**preprocessing)
+    return Preprocessor(**options)
 
 
 def compared(
     table: Table, preprocessing: Flags, metric: Flags, reference: Table | None = None
 ) -> Distances:
     """The distances of the table after preprocessing, which is fitted on the reference if any."""
-    if steps := preprocessor(preprocessing):
+    if steps := preprocessor(preprocessing, of_genes=metric["axis"] == "var"):
         if metric["metric"] == "precomputed":
             raise InputError("a precomputed matrix cannot be preprocessed; leave those flags out")
-        table, reference = staged(table), reference and staged(reference)
-        table = steps.fit(reference or table).transform_table(table)
-        reference = reference and steps.transform_table(reference)
+        if reference is None:
+            table = steps.fit_table(table)
+        else:
+            reference = steps.fit_table(reference)
+            table = steps.transform_table(steps.cells.applied(staged(table)))
     return distances(table, reference=reference, **given(metric))
 
 
 def planned(table: Table, reference: Table | None, preprocessing: Flags, metric: Flags) -> Plan:
     """The plan for these distances. It refuses what cannot fit, before the data is read."""
-    return Plan.of_data(table, reference, given(preprocessing), **given(metric))
+    steps = steps_of(preprocessing, of_genes=metric["axis"] == "var")
+    return Plan.of_data(table, reference, steps, **given(metric))
 
 
 def read_reference(path: Path | None, data: Flags, output: Flags) -> Table | None:
     """The reference, read as the data is."""
-    return read({**data, "path": path}, output) if path else None
+    return read({**data, "paths": [path], "samples": None}, output) if path else None
 
 
 def folder(output: Flags, names: Sequence[str], *job: Any) -> OutputFolder:

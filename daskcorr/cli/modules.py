@@ -52,8 +52,8 @@ def modules(
             metric,
             preprocessing,
         )
-        if steps := jobs.preprocessor(preprocessing):
-            table = steps.fit(table).transform_table(table)
+        if steps := jobs.preprocessor(preprocessing, of_genes=True):
+            table = steps.fit_table(table)
         result = find(table, checkpoint=out.checkpoint, **jobs.given(finding), **jobs.given(metric))
     out.open()
     save(result, out.path / "result.zarr", overwrite=True)
@@ -61,5 +61,5 @@ def modules(
         with out.file(name) as path:
             write_csv(frame, path)
     jobs.write_report(
-        out, f"Modules of {data['path'].name}", report.summarise(result), result.attrs
+        out, f"Modules of {jobs.name_of(data)}", report.summarise(result), result.attrs
     )

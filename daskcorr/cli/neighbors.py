@@ -32,8 +32,8 @@ def neighbors(
 ) -> None:
     """Find exact neighbours in DATA, with no matrix; write edges.csv and result.zarr.
 
-    DATA is an h5ad file, an AnnData zarr store, a CSV or TSV table, or a store written by
-    `daskcorr distances`.
+    DATA is any file that `daskcorr convert` takes, several of them as one atlas, or a store
+    written by `daskcorr distances`.
     """
     from daskcorr.cli import jobs
     from daskcorr.io.text import write_csv

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from daskcorr.presets import PRESETS
+
 Command = Callable[..., None]
 AXIS = click.Choice(["obs", "var"])
 METHODS = ("pam", "classic", "fast", "sampled", "single", "complete", "average", "weighted", "ward")
@@ -50,14 +52,31 @@ def flag(*names: str, **settings: Any) -> click.Option:
     return click.Option(names, show_default="default" in settings, **settings)
 
 
-_READING = (
-    flag("--rows", type=AXIS, help="For CSV or TSV: its rows are samples (obs) or genes (var)."),
+_FILES = (
+    flag("--rows", type=AXIS, help="For a plain table: its rows are samples (obs) or genes (var)."),
+    flag("--samples", type=PATH, help="A sample sheet or CLS file, whose columns become labels."),
+    flag("--names", help="A table's column of names, or 'none'."),
+    click.Option(["--header/--no-header"], default=None, help="Whether a table has one."),
+    flag("--metadata", multiple=True, help="A column that is not data; may be repeated."),
+    flag("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark."),
+    flag("--sheet", help="The sheet of a workbook."),
+    flag("--genome", help="The genome of a 10x file."),
+)
+_MATRIX = (
     flag("--layer", help="Use this layer in place of X."),
     flag("--use-rep", help="Use this entry of obsm in place of X."),
     flag("--mask-var", help="Use only the genes flagged in this column of var."),
 )
-reading = group("reading", *_READING)
-data = group("data", click.Argument(["path"], type=PATH, metavar="DATA"), *_READING)
+_ATLAS = (
+    click.Argument(["paths"], nargs=-1, required=True, type=PATH, metavar="DATA..."),
+    flag(
+        "--join",
+        type=click.Choice(["inner", "outer"]),
+        help="Of several files, keep the genes in all (inner), or in any.",
+    ),
+)
+reading = group("reading", *_FILES, *_MATRIX)
+data = group("data", *_ATLAS, *_FILES, *_MATRIX)
 
 AXIS_FLAG = flag("--axis", type=AXIS, default="obs", help="Compare samples (obs) or genes (var).")
 DTYPE = flag("--dtype", type=click.Choice(["float32", "float64"]), help="float32 unless given.")
@@ -89,9 +108,22 @@ resampling = group(
 
 preprocessing = group(
     "preprocessing",
+    flag(
+        "--preset",
+        type=click.Choice(list(PRESETS)),
+        help="The usual steps for raw counts; the flags below change them.",
+    ),
+    flag("--min-genes", type=click.IntRange(min=0), help="Drop samples with fewer genes."),
+    flag("--max-genes", type=COUNT, help="Drop samples with more genes."),
+    flag("--min-counts", type=float, help="Drop samples with a lower total."),
+    flag("--min-cells", type=click.IntRange(min=0), help="Drop genes seen in fewer samples."),
+    flag("--min-mean", type=float, help="Drop genes with a lower mean."),
+    flag("--min-variance", type=float, help="Drop genes with a lower variance."),
     flag("--target-sum", type=float, help="Scale each sample to this total."),
     flag("--log1p", is_flag=True, help="Take log(1 + x)."),
     flag("--n-top-genes", type=COUNT, help="Keep this many variable genes."),
+    flag("--impute", is_flag=True, help="Fill likely dropouts by scImpute."),
+    flag("--impute-groups", type=COUNT, help="The groups of cells to impute within (5)."),
     flag("--scale", is_flag=True, help="Standardise each gene."),
     flag("--max-value", type=float, help="Clip standardised values to this size."),
     flag("--n-pcs", type=COUNT, help="Keep this many principal components."),

@@ -31,7 +31,7 @@ class _WithJob(click.Command):
         "-o",
         "--output",
         "target",
-        type=click.Path(path_type=Path),
+        type=options.PATH,
         help="Where the job would write.",
     ),
     options.flag("--label", hidden=True),

@@ -16,7 +16,7 @@ FILES = ("predictions.csv",)
 @click.option(
     "--model",
     "saved",
-    type=click.Path(path_type=Path),
+    type=options.PATH,
     required=True,
     help="The folder that `daskcorr train` wrote, or its model.zarr.",
 )
@@ -35,13 +35,14 @@ def predict(
     import pandas as pd
 
     from daskcorr.cli import jobs
+    from daskcorr.io.containers import has_layers
     from daskcorr.io.labels import class_codes
     from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
     from daskcorr.nn import IGTDClassifier
 
     model = jobs.saved(saved, "model.zarr", IGTDClassifier).set_params(device=device)
-    if not (data["layer"] or data["use_rep"] or data["rows"]):
+    if not (data["layer"] or data["use_rep"]) and has_layers(data["paths"]):
         data |= {"layer": model.layer, "use_rep": model.use_rep}
     with jobs.running(runtime):
         tables = jobs.read_channels(data, channels, output)

@@ -80,7 +80,7 @@ def train(
     if not study["n_repeats"] and len(study["metrics"]) > 1:
         raise click.UsageError("With --n-repeats 0 nothing chooses between metrics; give one.")
     shared = {**jobs.igtd_options(arranging), **training, "random_state": random_state}
-    shared["preprocessor"] = jobs.preprocessor(preprocessing)
+    shared["preprocessor"] = jobs.preprocessor(preprocessing, of_genes=True)
     with jobs.running(runtime):
         tables = jobs.read_channels(data, channels, output)
         tables[0], classes, codes = class_codes(tables[0], label)
@@ -106,6 +106,9 @@ def train(
         if table is not None:
             with out.file(name) as path:
                 write_csv(table, path)
-    facts = {**getattr(scores, "attrs", {}), "preprocessing": jobs.given(preprocessing)}
+    facts = {
+        **getattr(scores, "attrs", {}),
+        "preprocessing": jobs.steps_of(preprocessing, of_genes=True),
+    }
     summary = summarise(scores, str(model.metric), genes)
-    jobs.write_report(out, f"Classifying {data['path'].name} by {label}", summary, facts)
+    jobs.write_report(out, f"Classifying {jobs.name_of(data)} by {label}", summary, facts)

@@ -15,6 +15,7 @@ from daskcorr.cluster.partitions import UNASSIGNED
 from daskcorr.io import blocks
 from daskcorr.io.containers import as_table, is_plain_array
 from daskcorr.io.labels import gene_positions
+from daskcorr.io.staging import chosen_rows
 from daskcorr.io.table import Table
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
 from daskcorr.pairwise import filling
@@ -107,9 +108,9 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         self.inertia_, self.metric_options_ = float(fit["loss"]), fit.attrs["metric_options"]
         if self.metric == PRECOMPUTED:
             return self
-        self.cluster_centers_ = _rows(table, self.medoid_indices_)
+        self.cluster_centers_ = chosen_rows(table, self.medoid_indices_)
         if get_metric(self.metric).over_graph:  # a new sample's path runs through training samples
-            self.samples_ = _rows(table, np.arange(table.shape[0]))
+            self.samples_ = chosen_rows(table, np.arange(table.shape[0]))
             self.paths_ = filling.rectangle(
                 between.source, slice(0, len(between)), self.medoid_indices_
             )
@@ -146,17 +147,6 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         options = {**(self.metric_params or {}), **self.metric_options_}
         found = distances(table, reference=medoids, metric=self.metric, **options)
         return found.to_numpy(), found.undefined
-
-
-def _rows(table: Table, chosen: Array) -> Array:
-    order = np.argsort(chosen)
-    parts = table.scan(_chosen_rows, chosen[order], with_rows=True)
-    return np.concatenate(parts)[np.argsort(order)]
-
-
-def _chosen_rows(chosen: Array, rows: slice, block: Array) -> Array:
-    start, stop = np.searchsorted(chosen, [rows.start, rows.stop])
-    return blocks.dense(block[chosen[start:stop] - rows.start])
 
 
 class Agglomerative(_Clusterer):

@@ -17,7 +17,7 @@ from daskcorr.metrics import Metric
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.preprocessing.components import principal_components
-from daskcorr.preprocessing.steps import Steps
+from daskcorr.preprocessing.steps import Projection
 from daskcorr.runtime import memory
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.types import Array, PathLike
@@ -134,9 +134,9 @@ def _module(
 ) -> tuple[Array, Array, float] | None:
     """The genes that stay, the weights that make their eigengene, and the share it explains."""
     for attempt in range(2):
-        steps = Steps(mean=moments.mean[genes], sd=_spread(moments[genes]))
+        steps = Projection(moments.mean[genes], _spread(moments[genes]))
         own = table.with_columns(genes)
-        _, (component,), (variance,) = principal_components(own, steps, np.zeros(len(genes)), 1)
+        _, (component,), (variance,) = principal_components(own, steps, moments[genes], 1)
         stays = np.abs(component) * np.sqrt(variance) >= least
         if variance == 0 or stays.sum() < min_size:
             return None

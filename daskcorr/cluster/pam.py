@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from daskcorr.cluster import partitions, sampled
+from daskcorr.cluster import partitions, references, sampled
 from daskcorr.cluster.shortlists import SHORTLIST, swap_optimal
 from daskcorr.cluster.swaps import Medoids
 from daskcorr.errors import InputError, one_of, seed
+from daskcorr.io import stores
 from daskcorr.io.labels import in_order
 from daskcorr.kernels.medoids import weighted_sum
 from daskcorr.pairwise import filling
@@ -79,7 +80,7 @@ def as_result(
 ) -> xr.Dataset:
     """What `pam` returns."""
     names, axis, k = distances.names, distances.axis, len(found.medoids)
-    return xr.Dataset(
+    result = xr.Dataset(
         {
             "labels": (axis, partitions.spread(found.labels, points, len(names))),
             "medoids": ("cluster", found.medoids),
@@ -90,6 +91,9 @@ def as_result(
         coords={axis: names, "cluster": np.arange(k)},
         attrs=distances.describe(method=found.method, k=k, random_state=random_state),
     )
+    if distances.recipe and axis == "obs":
+        result.encoding[stores.ATTACHED] = references.of_medoids(distances, found.medoids)
+    return result
 
 
 def resolved(method: str, n: int, k: int) -> str:

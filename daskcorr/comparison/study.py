@@ -1,6 +1,5 @@
 """`dc.compare`."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,9 @@ from daskcorr.comparison.trials import Protocol
 from daskcorr.comparison.wins import win_counts
 from daskcorr.enrichment.gene_sets import GeneSets, gene_sets
 from daskcorr.errors import InputError, one_of, seed, whole_number
+from daskcorr.io.atlases import short_names
 from daskcorr.io.checkpoints import Checkpoint
-from daskcorr.io.containers import as_table
+from daskcorr.io.containers import as_table, paths_in
 from daskcorr.io.stores import digest
 from daskcorr.io.table import AXES, Table
 from daskcorr.metrics import Metric, get_metric
@@ -49,7 +49,7 @@ def compare(
 ) -> pd.DataFrame:
     """Cluster each data set under each metric and method, and set each metric against the first.
 
-    All get the same bootstrap draws, so a profile that one metric cannot compare is left out of all.
+    All get the same draws, so a profile that one metric cannot compare is left out of all.
 
     Args:
         datasets: One data set, a list of them, or a dict of them by name.
@@ -69,7 +69,7 @@ def compare(
         dtype: As for `dc.distances`.
         checkpoint: A path that keeps finished data sets. The same call goes on from there.
         random_state: Seeds PAM and the draws.
-        **reading: `rows`, `layer`, `use_rep` and `mask_var`, as for `dc.distances`.
+        **reading: `layer`, `use_rep` and `mask_var` as for `dc.distances`, and `dc.read`'s.
 
     Returns:
         A row for each `dataset`, `method` and `metric`: `k`, `ari`, and the means over the repeats
@@ -146,12 +146,9 @@ def named(datasets: Any) -> dict[str, Any]:
         found = {str(name): data for name, data in datasets.items()}
     else:
         datasets = datasets if isinstance(datasets, list | tuple) else [datasets]
-        paths = [Path(d) if isinstance(d, str | os.PathLike) else None for d in datasets]
-        short = [path and path.name.partition(".")[0] for path in paths]
-        found = {
-            name if name and short.count(name) == 1 else str(path or f"data_{at}"): data
-            for at, (name, path, data) in enumerate(zip(short, paths, datasets, strict=True))
-        }
+        paths = [Path(path) for path in paths_in(datasets)]
+        names = short_names(paths) if paths else [f"data_{at}" for at in range(len(datasets))]
+        found = dict(zip(names, datasets, strict=True))
     if not found:
         raise InputError("give at least one data set")
     return found

@@ -1,5 +1,6 @@
 """One data set under every metric and method, on the same bootstrap draws."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -66,7 +67,7 @@ class Protocol:
             table, resampling["groups"] = labels_along(table, resampling["groups"], self.axis)
         table = staged(table)
         if self.preprocessor is not None:
-            table = staged(self.preprocessor.fit_table(table))
+            table = staged(copy.copy(self.preprocessor).fit_table(table))
 
         def matrix_of(metric: Metric) -> Distances:
             return distances(table, axis=self.axis, metric=metric, dtype=self.dtype)

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-import fsspec
 import pandas as pd
 
 from daskcorr.errors import InputError
+from daskcorr.io.formats import grids
 from daskcorr.types import PathLike
 
 _TAGS = re.compile(
@@ -25,16 +25,8 @@ class Ontology(NamedTuple):
 
 
 def _text(path: PathLike) -> str:
-    local = Path(path).expanduser().absolute()
-    if not local.is_file():
-        raise InputError(f"{path} is not a file")
-    kind = fsspec.utils.infer_compression(local.name.lower())
-    try:
-        with local.open("rb") as file:
-            raw = fsspec.compression.compr[kind](file, mode="rb").read()
-    except (OSError, EOFError) as error:
-        raise InputError(f"{path} cannot be read ({error}); is it whole?") from error
-    return raw.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    with grids.opened(Path(path).expanduser().absolute(), "rb") as file:
+        return file.read().decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def read_obo(path: PathLike) -> Ontology:

@@ -20,7 +20,9 @@ from daskcorr.io.staging import staged
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.pairwise.building import distances
+from daskcorr.preprocessing import frozen
 from daskcorr.preprocessing.preprocessor import Preprocessor
+from daskcorr.presets import widest
 from daskcorr.runtime import memory
 from daskcorr.types import Array
 
@@ -55,7 +57,10 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         error_: The sum over pairs of features of the final error.
         errors_: From the error of the features in their own order to `error_`; the published
             search gives every step's.
+        preprocessor_: The fitted steps that the training data had been through, if any.
     """
+
+    preprocessor_: Preprocessor | None = None
 
     def __init__(
         self,
@@ -99,6 +104,7 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         )
         rng = np.random.default_rng(seed(self.random_state))
         found = getattr(problem, self.method)(self.max_steps, rng)
+        self.preprocessor_ = frozen.steps_of(tables[0]) if len(tables) == 1 else None
         self.genes_, self.kept_ = tables[0].var_names, painter.columns[0]
         self.low_, self.span_ = painter.low.ravel(), painter.span.ravel()
         self.features_, self.shape_ = self.genes_[self.kept_], shape
@@ -119,9 +125,10 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
     def transform(self, data: Any) -> Array:
         """Images of shape (n, channels, height, width) in float32; a Dask array for lazy data.
 
-        Features are matched by name. New values may fall outside 0..1.
+        Features are matched by name, and a raw file or AnnData first gets `preprocessor_`. New
+        values may fall outside 0..1.
         """
-        tables = as_channels(data)
+        tables = [frozen.like_training_data(one, self.preprocessor_) for one in as_channels(data)]
         painter, like = self.painter(tables), np.empty((0, math.prod(self.shape_)), np.float32)
         held = sum(not table.is_lazy for table in tables) * min(len(tables), 2)
         memory.require(
@@ -185,7 +192,7 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         if steps is not None and len(tables) > 1:
             raise InputError("preprocessing takes one table; preprocess each channel beforehand")
         genes, steps = tables[0].shape[1], steps or Preprocessor()
-        self.check(min(genes, steps.n_pcs or steps.n_top_genes or genes), len(tables))
+        self.check(widest(steps.options(), genes), len(tables))
 
     def unarranged(self, tables: Channels) -> Painter:
         """The selection and scaling that `tables` give, with the features in their own order."""

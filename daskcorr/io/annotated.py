@@ -4,21 +4,25 @@ import contextlib
 import functools
 import uuid
 import warnings
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask.task_spec import Task
 from scipy import sparse
 
-from daskcorr.errors import InputError
-from daskcorr.io import blocks, runs
+from daskcorr.errors import InputError, listed
+from daskcorr.io import blocks, chunks, runs
 from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
 _READ_BYTES = 2**25
+_FAULTS = (OSError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile)
+_GROUPS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
 _SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
 
 
@@ -28,7 +32,7 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
+    except _FAULTS as error:
         raise InputError(f"{path} cannot be read ({error}); is it whole, and AnnData?") from error
 
 
@@ -39,7 +43,21 @@ def opened(path: Path) -> Iterator[Any]:
         if path.is_dir():
             import zarr
 
-            yield zarr.open(path, mode="r")
+            try:  # consolidated metadata may be stale, and one odd entry in it would spoil all
+                root: Any = zarr.open_group(path, mode="r", use_consolidated=False)
+            except (zarr.errors.ContainsArrayError, zarr.errors.GroupNotFoundError):
+                root = zarr.open_array(path, mode="r")
+            yield root
+        elif path.suffix.lower() == ".zip":
+            import zarr
+
+            with zarr.storage.ZipStore(path, mode="r") as store, zipfile.ZipFile(path) as archive:
+                names = (Path(name) for name in archive.namelist())
+                marks = [name for name in names if name.name in ("zarr.json", ".zgroup")]
+                top = min(marks, key=lambda name: len(name.parts), default=Path()).parent
+                yield zarr.open_group(
+                    store, mode="r", path="/".join(top.parts), use_consolidated=False
+                )
         else:
             import h5py
 
@@ -52,21 +70,76 @@ def is_current(root: Any) -> bool:
     return bool(root.attrs.get("encoding-type") == "anndata")
 
 
+def has_encodings(root: Any) -> bool:
+    """Whether its parts can be read one at a time, as they can since anndata 0.7."""
+    return "obs" in root and "encoding-type" in root["obs"].attrs
+
+
 def read_old(path: Path) -> Any:
-    """A file from before anndata 0.8, which only the eager readers understand."""
+    """A file from before anndata 0.7, which only the eager readers understand."""
     import anndata
 
-    with opened(path), warnings.catch_warnings():
+    with opened(path) as root, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about the file's age
-        return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
+        stored = root["X"] if hasattr(root["X"], "shape") else root["X/data"]
+        size = 3 * stored.size * stored.dtype.itemsize
+        memory.require(size, f"reading the old file {path.name}", "save it with a later anndata")
+        return anndata.read_h5ad(path) if hasattr(root, "filename") else anndata.read_zarr(root)
+
+
+def add_the_rest(adata: Any, path: Path) -> None:
+    """Give `adata` all that a file has beside X, obs and var. What cannot be read is warned of."""
+    with opened(path) as root:
+        if hasattr(root, "shape"):
+            return
+        if not has_encodings(root):
+            whole = read_old(path)
+            for group in _GROUPS:
+                setattr(adata, group, dict(getattr(whole, group).items()))
+            adata.raw = whole.raw and whole.raw.to_adata()
+            return
+        is_matrix, lost = dict[str, bool](), []
+        for group in _GROUPS:
+            try:
+                for name in root.get(group, ()):
+                    is_matrix[f"{group}/{name}"] = _is_matrix(group, root[group][name])
+            except _FAULTS:
+                lost.append(group)
+        has_raw = "raw" in root and hasattr(root["raw"], "keys") and "X" in root["raw"]
+    for key, is_lazy in is_matrix.items():
+        group, _, name = key.partition("/")
+        try:
+            getattr(adata, group)[name] = (
+                lazy_matrix(path, key)[0] if is_lazy else read_part(path, key)
+            )
+        except Exception:  # whatever a writer of some other version has put there
+            lost.append(key)
+    if has_raw:
+        adata.raw = type(adata)(lazy_matrix(path, "raw/X")[0], var=read_part(path, "raw/var"))
+    if lost:
+        warnings.warn(f"{listed(lost)} in {path} cannot be read, and was left out", stacklevel=3)
+
+
+def _is_matrix(group: str, stored: Any) -> bool:
+    is_numbers = len(getattr(stored, "shape", ())) == 2 and stored.dtype.kind in "biuf"
+    is_sparse = stored.attrs.get("encoding-type") in _SPARSE
+    return (is_numbers or is_sparse) and group not in ("uns", "varm")
 
 
 def read_part(path: Path, key: str) -> Any:
     """One small element, read at once; None if it is not there."""
     from anndata.io import read_elem
 
-    with opened(path) as root:
+    with opened(path) as root, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Element .* was written without encoding metadata")
         return read_elem(root[key]) if key in root else None
+
+
+def read_index(path: Path, axis: str) -> pd.Index:
+    """The names along an axis, without its other columns."""
+    with opened(path) as root:
+        name = root[axis].attrs["_index"]
+    return pd.Index(np.asarray(read_part(path, f"{axis}/{name}"), object))
 
 
 @dataclass(frozen=True)
@@ -81,7 +154,7 @@ class Obs:
     def column(self, name: str) -> Any:
         """The column's values, or None if there is none of that name."""
         with opened(self.path) as root:
-            is_there = name in list(root["obs"].attrs.get("column-order", ()))
+            is_there = is_current(root) and name in list(root["obs"].attrs["column-order"])
         return read_part(self.path, f"obs/{name}") if is_there else None
 
 
@@ -131,7 +204,9 @@ class _Element:
 
     def _read(self, arrays: list[Any], span: slice) -> Array:
         def cut(i: int, part: slice) -> Array:
-            return self.ahead[i].read(arrays[i], part) if self.ahead else arrays[i][part]
+            if self.ahead:
+                return self.ahead[i].read(arrays[i], part)
+            return chunks.read_rows(arrays[i], part)
 
         if self.encoding not in _SPARSE:
             return cut(0, span)
@@ -152,17 +227,23 @@ class _Element:
         return InputError(f"{self.key} in {self.path} has {fault}; write the file again")
 
 
-def lazy_matrix(path: Path, key: str) -> tuple[Array, int | None]:
-    """The matrix at `key` as a Dask array and, if it is sparse, its size in memory."""
+def lazy_matrix(
+    path: Path, key: str, form: tuple[str, tuple[int, int]] | None = None
+) -> tuple[Array, int | None]:
+    """The matrix at `key` as a Dask array and, if it is sparse, its size in memory.
+
+    `form` is its encoding and shape, where the file does not give them as anndata does.
+    """
     import dask.array as da
 
     with opened(path) as root:
         stored = root[key] if key else root
-        encoding = stored.attrs.get("encoding-type", "array")
+        encoding = form[0] if form else stored.attrs.get("encoding-type", "array")
         if encoding == "dataframe":
             return read_part(path, key).to_numpy(), None
         is_sparse = encoding in _SPARSE
-        shape = tuple(map(int, stored.attrs["shape"] if is_sparse else stored.shape))
+        shape = form[1] if form else stored.attrs["shape"] if is_sparse else stored.shape
+        shape = tuple(map(int, shape))
         if len(shape) != 2:
             raise InputError(f"{path} holds an array of shape {shape}; a matrix is needed")
         parts = [stored["data"], stored["indices"]] if is_sparse else [stored]

@@ -32,7 +32,8 @@ def as_block(values: Array) -> Array:
         values = np.ma.filled(values.astype(dtype), np.nan)
     if not sparse.issparse(values):
         return np.ascontiguousarray(values, dtype)
-    block = sparse.csr_matrix(values.astype(dtype, copy=False))
+    block = values.astype(dtype, copy=False)
+    block = block if isinstance(block, sparse.csr_matrix) else sparse.csr_matrix(block)
     if not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()
@@ -47,6 +48,11 @@ def dense(block: Array) -> Array:
 def stored_values(block: Array) -> Array:
     """The entries that a block holds, flat and not copied: a sparse one leaves out zeros."""
     return block.data if sparse.issparse(block) else block.reshape(-1)
+
+
+def parts(block: Array) -> tuple[Array, Array, Array]:
+    """A sparse block as kernels take it."""
+    return block.data, block.indices, block.indptr
 
 
 def nbytes(block: Array) -> int:
@@ -75,6 +81,11 @@ def row_range(values: Array, rows: slice) -> Array:
     entries = slice(offsets[0], offsets[-1])
     parts = values.data[entries], values.indices[entries], offsets - offsets[0]
     return sparse.csr_matrix(parts, (len(offsets) - 1, values.shape[1]))
+
+
+def flagged(is_kept: Array, block: Array) -> Array:
+    """The rows of a block that are flagged."""
+    return block if is_kept.all() else block[is_kept]
 
 
 def columns(positions: Array, block: Array) -> Array:

@@ -45,3 +45,15 @@ def band_reader(stored: Any) -> Callable[[int], Array] | None:
         return values[: stored.shape[0] - i * rows]
 
     return read
+
+
+def read_rows(stored: Any, span: slice) -> Array:
+    """`stored[span]`, by `band_reader` if that serves."""
+    read, rows = band_reader(stored), stored.chunks and stored.chunks[0]
+    if read is None or span.stop <= span.start:
+        return stored[span]
+    out = np.empty((span.stop - span.start, *stored.shape[1:]), stored.dtype)
+    for top in range(span.start // rows * rows, span.stop, rows):
+        part = read(top // rows)[max(span.start - top, 0) : span.stop - top]
+        out[max(top - span.start, 0) :][: len(part)] = part
+    return out

@@ -64,6 +64,12 @@ def as_dask(runs: Runs, shape: tuple[int, int], like: Array, step: int | None = 
     return da.Array(graph, name, (tuple(map(tiling.size, spans)), shape[1:]), meta=like)
 
 
+def of_values(values: Array, like: Array) -> Array:
+    """A Dask array of values that are in memory."""
+    whole = OfPieces([functools.partial(blocks.as_block, values)], np.zeros(1, np.intp), 0)
+    return as_dask(whole, values.shape, like)
+
+
 class Buffer:
     """Serves runs from pieces that start at `edges`, keeping the one that the next will need."""
 
@@ -139,6 +145,28 @@ class OfPieces:
 
     def cursor(self, nbytes: int) -> Runs:
         return replace(self, buffer=Buffer(self.edges))
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """The runs of several tables, one below the other, that start at `edges`."""
+
+    parts: Sequence[Runs]
+    edges: Sequence[int]
+
+    @property
+    def grain(self) -> int:
+        return max(part.grain for part in self.parts)
+
+    def read(self, span: slice) -> Array:
+        cuts = (
+            (part, slice(max(span.start, top) - top, min(span.stop, bottom) - top))
+            for part, top, bottom in zip(self.parts, self.edges, self.edges[1:], strict=False)
+        )
+        return blocks.joined([part.read(cut) for part, cut in cuts if cut.start < cut.stop])
+
+    def cursor(self, nbytes: int) -> Runs:
+        return replace(self, parts=[part.cursor(nbytes) for part in self.parts])
 
 
 @dataclass(frozen=True)

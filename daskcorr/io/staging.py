@@ -1,10 +1,13 @@
 """Holding a table the way that a job reads it: in memory, by whole genes, or in scratch files."""
 
 import functools
+import itertools
+import operator
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import dask
 import numpy as np
@@ -15,7 +18,7 @@ from daskcorr.io import blocks, runs
 from daskcorr.io.moments import gene_moments
 from daskcorr.io.reader import BlockReader
 from daskcorr.io.table import Table
-from daskcorr.runtime import memory, tiling
+from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.scratch import Scratch
 from daskcorr.types import Array
 
@@ -30,6 +33,30 @@ def staged(table: Table, *, load: bool = True) -> Table:
     if table.is_sparse and table.values.numblocks[0] == 1 < table.values.numblocks[1]:
         return in_scratch(table, _stored_columns(table))
     return table
+
+
+def kept_for_passes(table: Table) -> Table:
+    """A table that is costly to make again: in memory if it fits, and else in scratch files."""
+    if not table.is_lazy or (not place.client() and memory.fits(4 * table.nbytes)):
+        return table.loaded()
+    return spooled(table, "keeping the preprocessed data", 2**25)
+
+
+def chosen_rows(table: Table, chosen: Array) -> Array:
+    """A few rows as a dense block, by one pass unless they can be read alone."""
+    if not table.is_lazy:
+        return blocks.as_block(blocks.dense(table.values[chosen]))
+    if table.runs and len(chosen) * max(table.runs.grain, runs.LEAST_READ) < table.nbytes:
+        parts = [blocks.dense(table.runs.read(slice(row, row + 1))) for row in map(int, chosen)]
+        return blocks.as_block(np.concatenate(parts))
+    order = np.argsort(chosen)
+    parts = table.scan(_rows_within, chosen[order], with_rows=True)
+    return np.concatenate(parts)[np.argsort(order)]
+
+
+def _rows_within(chosen: Array, rows: slice, block: Array) -> Array:
+    start, stop = np.searchsorted(chosen, [rows.start, rows.stop])
+    return blocks.dense(block[chosen[start:stop] - rows.start])
 
 
 def _panel_spans(sizes: Array, what: str) -> list[slice]:
@@ -115,6 +142,38 @@ def in_scratch(table: Table, panels: Iterable[Array]) -> Table:
     return _from_pieces(table, columns, widths, like)
 
 
+def scattered(
+    pieces: Iterable[Array], shape: tuple[int, int], nbytes: int, read_obs: Callable[[], Any]
+) -> Table:
+    """A table in scratch files, from sparse matrices of its shape that each hold some entries."""
+    scratch = Scratch(2 * nbytes, "reordering the data")
+    spans = tiling.spans(shape[0], blocks.block_rows(shape[1], is_sparse=True))
+    parts, like = [list[_Piece]() for _ in spans], None
+    for piece in map(blocks.as_block, pieces):
+        like = piece[:0]
+        for own, rows in zip(parts, spans, strict=True):
+            if not own or piece.indptr[rows.start] < piece.indptr[rows.stop]:
+                own.append(_Piece.written(scratch, "entries", blocks.row_range(piece, rows)))
+    edges = np.array([rows.start for rows in spans])
+    reader = runs.OfPieces([functools.partial(_sum_of, own) for own in parts], edges, 2**24)
+    return Table(runs.as_dask(reader, shape, like), read_obs, None, stored_bytes=nbytes)
+
+
+def _sum_of(pieces: Sequence[_Piece]) -> Array:
+    return functools.reduce(operator.add, (piece() for piece in pieces))
+
+
+def spooled(table: Table, what: str, piece: int = runs.LEAST_READ) -> Table:
+    """The table with its values in scratch files, in pieces of about `piece` bytes."""
+    scratch = Scratch(table.nbytes, what)
+    write = functools.partial(_spool_pieces, scratch, piece)
+    found = table.scan(write, with_rows=True, label="reading")
+    edges, pieces = zip(*itertools.chain(*found), strict=True)
+    copy = runs.OfPieces([replace(one, scratch=scratch) for one in pieces], np.array(edges), piece)
+    copied = table.with_values(runs.as_dask(copy, table.shape, table.empty_block()))
+    return copied if table.is_lazy else replace(copied, stored_bytes=table.nbytes)
+
+
 def reader_of(table: Table) -> BlockReader:
     """A reader for many passes. Blocks that cannot be made alone go to scratch files first."""
     if (reader := BlockReader(table)).is_independent():
@@ -138,15 +197,13 @@ def accessible(table: Table, grain: int) -> Table:
         return table.with_values(table.values.tocsr()) if table.is_sparse else table
     if table.runs and table.runs.grain <= grain:
         return table
-    scratch = Scratch(table.nbytes, "a copy of the data in small pieces")
-    found = table.scan(functools.partial(_spool_pieces, scratch), with_rows=True, label="reading")
-    edges, pieces = zip(*(piece for block in found for piece in block), strict=True)
-    copy = runs.OfPieces([replace(piece, scratch=scratch) for piece in pieces], np.array(edges))
-    return table.with_values(runs.as_dask(copy, table.shape, table.empty_block()))
+    return spooled(table, "a copy of the data in small pieces")
 
 
-def _spool_pieces(scratch: Scratch, rows: slice, block: Array) -> list[tuple[int, _Piece]]:
-    name, step = uuid.uuid4().hex, runs.LEAST_READ * block.shape[0] // blocks.nbytes(block) + 1
+def _spool_pieces(
+    scratch: Scratch, piece: int, rows: slice, block: Array
+) -> list[tuple[int, _Piece]]:
+    name, step = uuid.uuid4().hex, piece * block.shape[0] // blocks.nbytes(block) + 1
     return [
         (rows.start + span.start, _Piece.written(scratch, name, blocks.row_range(block, span)))
         for span in tiling.spans(block.shape[0], step)

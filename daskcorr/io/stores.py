@@ -22,6 +22,8 @@ from daskcorr.types import Array
 
 FORMAT = 1
 MARK = "daskcorr"
+# A Dataset's arrays by name that are no variables of it, in its `encoding`. They are stored too.
+ATTACHED = "attached"
 _VECTOR_CHUNK = 2**20
 # What zarr and its codecs raise on bytes that are cut short or altered.
 READ_FAULTS = (ValueError, RuntimeError, OSError, KeyError)
@@ -146,6 +148,12 @@ def digest(*parts: Any) -> str:
 
 def write_dataset(dataset: xr.Dataset, kind: str, *, path: Path, overwrite: bool) -> None:
     """Store a Dataset. What was there stays until the new one is written in full."""
+    dataset = dataset.assign(
+        {
+            f"{ATTACHED}.{name}": ([f"{ATTACHED}.{name}.{i}" for i in range(values.ndim)], values)
+            for name, values in dataset.encoding.get(ATTACHED, {}).items()
+        }
+    )
     members = sorted(map(str, dataset.variables))
     for name in members:
         if Path(name).name != name or name in ("..", "zarr.json"):
@@ -197,4 +205,8 @@ def read_dataset(path: Path) -> xr.Dataset:
     attrs = {key: value for key, value in root.attrs.items() if key != MARK}
     coordinates = attrs.pop("coordinates").split()
     variables = {name: read_variable(root, path, name) for name in mark["members"]}
-    return xr.Dataset(variables, attrs=attrs).set_coords(coordinates)
+    extra = [name for name in variables if name.startswith(f"{ATTACHED}.")]
+    attached = {name.partition(".")[2]: variables.pop(name).to_numpy() for name in extra}
+    dataset = xr.Dataset(variables, attrs=attrs).set_coords(coordinates)
+    dataset.encoding = {ATTACHED: attached} if attached else {}
+    return dataset

@@ -32,6 +32,7 @@ class Table:
 
     `obs` is read on first use: comparing the genes of an atlas never needs it. `history` holds
     the fitted preprocessing, and `stored_bytes` the size of lazy sparse values, where known.
+    `origin` is the matrix of the file or AnnData that the values were first read from, if any.
     """
 
     values: Array
@@ -40,6 +41,7 @@ class Table:
     is_embedding: bool = False
     history: Mapping[str, Any] = field(default_factory=dict)
     stored_bytes: int | None = None
+    origin: str | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,12 +83,12 @@ class Table:
     @functools.cached_property
     def obs_names(self) -> pd.Index:
         """Unique names of the rows."""
-        return _names(self.obs.index, "obs")
+        return unique_names(self.obs.index, "obs")
 
     @functools.cached_property
     def var_names(self) -> pd.Index:
         """Unique names of the columns."""
-        return _names(self.var.index, "var")
+        return unique_names(self.var.index, "var")
 
     def names(self, axis: str) -> pd.Index:
         """Unique names along `axis`."""
@@ -186,6 +188,39 @@ class Table:
         var = self.var.set_axis(self.var_names).iloc[positions]
         return replace(self, values=values, var=var)
 
+    def passed_through(self, function: Callable[[Array], Array], entries: int | None) -> "Table":
+        """The table of `mapped` values, with unnamed columns and about `entries` that are not 0."""
+        like = function(self.empty_block())
+        size = self.stored_bytes if entries is None else int(entries) * (4 + like.dtype.itemsize)
+        return replace(
+            self,
+            values=self.mapped(function, like, label="preprocessing"),
+            var=pd.DataFrame(index=pd.RangeIndex(like.shape[1])),
+            stored_bytes=size if sparse.issparse(like) else None,
+        )
+
+    def filtered(self, is_kept: Array) -> "Table":
+        """The table of the samples that are flagged, which keep their names."""
+        if is_kept.all():
+            return self
+        rows = np.flatnonzero(is_kept)
+        obs = self.obs.set_axis(self.obs_names).iloc[rows]
+        if not self.is_lazy:
+            values = self.values.tocsr() if self.is_sparse else self.values
+            return replace(self, values=values[rows], read_obs=obs.copy)
+        import dask.array as da
+
+        (graph, tasks), name = self.block_tasks(), f"rows-{uuid.uuid4().hex}"
+        flags = [is_kept[span] for span in self.row_spans()]
+        pairs = [(own, task) for own, task in zip(flags, tasks, strict=True) if own.any()]
+        for i, (own, task) in enumerate(pairs):
+            graph[name, i, 0] = Task((name, i, 0), functools.partial(blocks.flagged, own), task)
+        if reader := self.runs:
+            runs.attach(graph, name, runs.Chosen(reader, rows, len(flags[0])))
+        chunks = tuple(int(own.sum()) for own, _ in pairs), self.shape[1:]
+        values = da.Array(graph, name, chunks, meta=self.empty_block())
+        return replace(self, values=values, read_obs=obs.copy)
+
     @functools.cached_property
     def survey(self) -> Survey:
         """What one pass finds in the values. Infinity is refused here."""
@@ -265,7 +300,8 @@ def as_names(stored: Array) -> pd.Index:
     return unnamed if names.equals(unnamed) else names
 
 
-def _names(index: pd.Index, axis: str) -> pd.Index:
+def unique_names(index: pd.Index, axis: str) -> pd.Index:
+    """Names as text, with repeats told apart as anndata does."""
     if is_unnamed(index):
         return index.rename(None)
     names = index.to_flat_index().rename(None)

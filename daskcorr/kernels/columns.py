@@ -28,21 +28,25 @@ def dense_moments(block: Array) -> Array:
 @kernel
 def sparse_moments(data: Array, indices: Array, n: int, width: int) -> Array:
     """`dense_moments` of n rows in CSR."""
+    # One pass, with each gene's sums on one cache line. Its first value is the origin.
+    found = np.zeros((width, 8))
+    for at in range(len(data)):
+        j, x = np.uint32(indices[at]), np.float64(data[at])
+        if found[j, 4] == 0:
+            found[j, 2] = found[j, 3] = found[j, 5] = x
+        gap = x - found[j, 5]
+        found[j, 0] += gap
+        found[j, 1] += gap * gap
+        found[j, 2], found[j, 3] = min(found[j, 2], x), max(found[j, 3], x)
+        found[j, 4] += 1
     result = np.zeros((5, width))
-    mean, squares, low, high, stored = result[0], result[1], result[2], result[3], result[4]
-    for j in range(width):
-        low[j], high[j] = np.inf, -np.inf
-    for at in range(len(data)):
-        j = indices[at]
-        stored[j] += 1
-        mean[j] += data[at]
-        low[j], high[j] = min(low[j], data[at]), max(high[j], data[at])
-    for j in range(width):
-        mean[j] /= n
-        if stored[j] < n:
-            squares[j] = (n - stored[j]) * mean[j] ** 2
-            low[j], high[j] = min(low[j], 0), max(high[j], 0)
-    for at in range(len(data)):
-        j = indices[at]
-        squares[j] += (data[at] - mean[j]) ** 2
+    for gene in range(width):
+        total, squares, low, high, stored, origin = found[gene, :6]
+        if stored:
+            centre = origin + total / stored
+            squares = max(squares - total * total / stored, 0.0)
+            result[0, gene], result[4, gene] = (origin * stored + total) / n, stored
+            result[1, gene] = squares + centre * centre * (stored * (n - stored) / n)
+            result[2, gene] = low if stored == n else min(low, 0)
+            result[3, gene] = high if stored == n else max(high, 0)
     return result

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from daskcorr.errors import InputError, seed, whole_number
@@ -15,10 +15,11 @@ from daskcorr.io.labels import class_codes
 from daskcorr.io.moments import gene_moments
 from daskcorr.metrics import Metric
 from daskcorr.nn import saliency, splits
-from daskcorr.nn.folds import preprocessed
+from daskcorr.nn.folds import fitted_on, preprocessed, without_poor_cells
 from daskcorr.nn.images import Images, at_hand
 from daskcorr.nn.network import CNN
 from daskcorr.nn.training import Training, check_device, probabilities, serial_torch
+from daskcorr.preprocessing import frozen
 from daskcorr.preprocessing.preprocessor import Preprocessor
 from daskcorr.types import Array
 
@@ -39,7 +40,8 @@ class IGTDClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: The sorted classes.
-        preprocessor_, igtd_: The fitted steps, or None, and the fitted layout.
+        preprocessor_: The fitted steps, or those that the training data had been through, or None.
+        igtd_: The fitted layout.
         network_: The `dc.nn.CNN`, made afresh from `weights_`.
         losses_: The loss on the rows held back for early stopping, at each check.
     """
@@ -106,14 +108,14 @@ class IGTDClassifier(ClassifierMixin, BaseEstimator):
             np.random.default_rng(seed(self.random_state)),
         )
         igtd.check_after(self.preprocessor, tables)
-        tables = at_hand(tables, load=True)
-        steps = self.preprocessor and clone(self.preprocessor).fit(tables[0])
-        tables = preprocessed(tables, steps)
+        tables, codes, groups = without_poor_cells(tables, self.preprocessor, codes, groups)
+        inherited = frozen.steps_of(tables[0]) if len(tables) == 1 else None
+        steps, tables = fitted_on(at_hand(tables, load=True), self.preprocessor)
         painter = igtd.fit(tables).painter(tables)
         network = CNN.for_images(painter, len(classes), rng)
         with serial_torch():
             self.losses_ = training.fit(network, Images(tables, painter), codes, groups, rng)
-        self.classes_, self.preprocessor_, self.igtd_ = classes, steps, igtd
+        self.classes_, self.preprocessor_, self.igtd_ = classes, steps or inherited, igtd
         self.weights_, self.sizes_ = network.flat_weights(), network.sizes
         means = [
             gene_moments(table).mean[own]
@@ -125,7 +127,7 @@ class IGTDClassifier(ClassifierMixin, BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The number of features in the data that was fitted."""
-        return len((self.preprocessor_ or self.igtd_).genes_)
+        return len(((self.preprocessor and self.preprocessor_) or self.igtd_).genes_)
 
     @property
     def network_(self) -> CNN:
@@ -135,14 +137,23 @@ class IGTDClassifier(ClassifierMixin, BaseEstimator):
         check_device(self.device)
         return network.to(self.device).eval()
 
-    def _images(self, tables: Channels) -> Images:
+    def _last_step(self, tables: Channels) -> tuple[Channels, Preprocessor | None]:
+        """The tables before the last of the steps that they still need, and that step."""
         check_is_fitted(self)
-        tables = preprocessed(tables, self.preprocessor_, load=False)
+        needed = [self.preprocessor_] if self.preprocessor and self.preprocessor_ else []
+        if tables[0].origin or tables[0].history:
+            needed = frozen.still_needed(tables[0], self.preprocessor_)
+        for step in needed[:-1]:
+            tables = [step.transform_table(tables[0])]
+        return tables, needed[-1] if needed else None
+
+    def _images(self, tables: Channels, steps: Preprocessor | None) -> Images:
+        tables = preprocessed(tables, steps, load=False)
         return Images(tables, self.igtd_.painter(tables))
 
     def predict_proba(self, data: Any) -> Array:
         """Each row's probability of each of `classes_`."""
-        images = self._images(self._tables(data))
+        images = self._images(*self._last_step(self._tables(data)))
         with serial_torch():
             return probabilities(self.network_, images)
 
@@ -183,18 +194,18 @@ class IGTDClassifier(ClassifierMixin, BaseEstimator):
         rows = np.sort(
             rng.permutation(tables[0].shape[0])[: whole_number("max_samples", max_samples)]
         )
-        tables = [with_rows(table, rows).loaded() for table in tables]
-        images = self._images(tables)
+        tables, steps = self._last_step([with_rows(table, rows).loaded() for table in tables])
+        images = self._images(tables, steps)
         with serial_torch():
             found = saliency.by_class(
                 self.network_,
                 images,
                 self.mean_pixels_,
-                self.preprocessor_,
+                steps,
                 tables[0],
                 len(self.classes_),
             )
         genes = self.igtd_.features_
-        if self.preprocessor_ and self.preprocessor_.n_pcs:
-            genes = self.preprocessor_.without_components().transform_table(tables[0]).var_names
+        if steps and steps.n_pcs:
+            genes = steps.without_components().get_feature_names_out()
         return found.assign_coords(label=self.classes_, var=genes.to_numpy())

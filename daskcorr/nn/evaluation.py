@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 from daskcorr import __version__
 from daskcorr.errors import InputError, listed, one_of, seed, whole_number
@@ -15,7 +14,7 @@ from daskcorr.io.labels import class_codes
 from daskcorr.io.stores import digest
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.nn import splits
-from daskcorr.nn.folds import Study, Trial, preprocessed
+from daskcorr.nn.folds import Study, Trial, fitted_on, without_poor_cells
 from daskcorr.nn.images import at_hand
 from daskcorr.nn.ledger import Ledger
 from daskcorr.nn.scores import CONTROLS, LINEAR, SHUFFLED
@@ -84,6 +83,7 @@ def cross_validate(
     tables[0], classes, codes = class_codes(tables[0], label)
     if groups is not None:
         tables[0], _, groups = class_codes(tables[0], groups, "group")
+    tables, codes, groups = without_poor_cells(tables, preprocessor, codes, groups)
     splits.check_classes(classes)
     n_splits, n_repeats = (
         whole_number("n_splits", n_splits, least=2),
@@ -101,7 +101,7 @@ def cross_validate(
     for table in tables:
         table.require_complete("training")
 
-    options = igtd.get_params(), preprocessor and preprocessor.get_params(), layout, max_epochs
+    options = igtd.get_params(), preprocessor and preprocessor.options(), layout, max_epochs
     sums = [(table.survey.digest, list(table.var_names)) for table in tables]
     job = digest(sums, codes, groups, n_splits, scored, options, random_state)
     versions = {name: digest(metric.name, dict(metric.options)) for name, metric in records.items()}
@@ -113,7 +113,7 @@ def cross_validate(
         for fold in range(n_folds)
     ]
     if waiting := [trial for trial in trials if trial not in ledger]:
-        tables = [unnamed_rows(table) for table in tables]
+        tables = [unnamed_rows(replace(table, history={})) for table in tables]
         study = Study(
             tables,
             codes,
@@ -145,8 +145,7 @@ def cross_validate(
 
 
 def _laid_out_once(study: Study, models: list[str]) -> Study:
-    steps = study.preprocessor and clone(study.preprocessor).fit(study.tables[0])
-    tables = preprocessed(study.tables, steps)
+    tables = fitted_on(study.tables, study.preprocessor)[1]
     layouts = {model: study.layout(model, tables, study.seed) for model in models}
     return replace(study, tables=tables, preprocessor=None, layouts=layouts)
 

@@ -30,8 +30,28 @@ class Trial(NamedTuple):
 
 
 def preprocessed(tables: Channels, steps: Preprocessor | None, *, load: bool = True) -> Channels:
-    """The tables after the fitted `steps`, if any, and `at_hand`."""
-    return at_hand([steps.transform_table(one) if steps else one for one in tables], load=load)
+    """The tables after the fitted `steps`, if any, without their history, and `at_hand`."""
+    tables = [steps.transform_table(one) if steps else one for one in tables]
+    return at_hand([replace(one, history={}) if one.history else one for one in tables], load=load)
+
+
+def fitted_on(tables: Channels, steps: Preprocessor | None) -> tuple[Any, Channels]:
+    """A copy of `steps` fitted on the tables, and the tables after it."""
+    if steps is None:
+        return None, preprocessed(tables, None)
+    steps = clone(steps)
+    return steps, preprocessed([steps.fit_table(tables[0])], None)
+
+
+def without_poor_cells(
+    tables: Channels, steps: Preprocessor | None, *by_row: Array
+) -> tuple[Any, ...]:
+    """The tables, and arrays of one value a row, less the samples that `steps` filter out."""
+    if steps is None or not steps.cells:
+        return tables, *by_row
+    flags = steps.cells.flags(tables[0])
+    kept = (None if values is None else values[flags] for values in by_row)
+    return [steps.cells.applied(tables[0], flags)], *kept
 
 
 @dataclass(frozen=True)
@@ -83,8 +103,8 @@ class Study:
             for chosen in (~is_tested, is_tested)
         )
         if self.preprocessor is not None:
-            steps = clone(self.preprocessor).fit(train[0])
-            train, test = preprocessed(train, steps), preprocessed(test, steps)
+            steps, train = fitted_on(train, self.preprocessor)
+            test = preprocessed(test, steps)
         if model not in self.layouts:
             painter = self.layout(model, train, int(rng.integers(2**63)))
         elif self.igtd.scale:

@@ -13,6 +13,8 @@ from daskcorr.io.channels import as_channels
 from daskcorr.io.labels import class_codes
 from daskcorr.nn.images import Images, at_hand
 from daskcorr.nn.ordering import Order
+from daskcorr.preprocessing import frozen
+from daskcorr.preprocessing.preprocessor import Preprocessor
 from daskcorr.types import Array
 
 
@@ -21,6 +23,7 @@ def loader(
     igtd: IGTD,
     *,
     label: Any = None,
+    preprocessor: Preprocessor | None = None,
     batch_size: int = 256,
     shuffle: bool = True,
     num_workers: int = 0,
@@ -38,6 +41,8 @@ def loader(
         igtd: A fitted `dc.IGTD`.
         label: A column's name, or one label a row. Batches hold int64 codes of the sorted
             classes, which the loader's `classes` lists.
+        preprocessor: Fitted steps to apply to each batch. By default, a raw file or AnnData gets
+            those that the layout's training data had been through. No sample is filtered out.
         batch_size: Rows in a batch.
         shuffle: Mix rows from all over the data.
         num_workers: Processes that read the data. With 0, threads of this one do.
@@ -48,6 +53,12 @@ def loader(
     tables, classes, codes = as_channels(data), None, None
     if label is not None:
         tables[0], classes, codes = class_codes(tables[0], label)
+    tables = [
+        frozen.caught_up(table, preprocessor)
+        if preprocessor
+        else frozen.like_training_data(table, igtd.preprocessor_)
+        for table in at_hand(tables, load=False)
+    ]
     painter, (rank, ranks) = igtd.painter(tables), _place(rank, world_size)
     images = Images(at_hand(tables, load=False), painter)
     order = images.order(

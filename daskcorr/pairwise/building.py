@@ -58,7 +58,7 @@ def distances(
             default is `sqrt_abs_pearson` for genes, `sqrt_signed_pearson` for samples, and
             `sqrt_signed_cosine` for principal components or `use_rep`.
         dtype: "float32" (the default) or "float64". A precomputed matrix keeps its own.
-        rows: For a CSV or TSV path, "obs" if its rows are samples and "var" if they are genes.
+        rows: For a plain table's path, "obs" if its rows are samples and "var" if they are genes.
         layer: A layer of an AnnData to use in place of `X`.
         use_rep: An entry of `obsm` to use in place of `X`.
         mask_var: One flag a gene, or the name of such a column of `var`.
@@ -94,6 +94,8 @@ def distances(
     record = {"metric": name, "metric_options": _plain(options), "dtype": dtype.name}
     if steps := table.history.get("options"):
         record["preprocessing"] = _plain(steps)
+    if (table.origin or "").startswith("obsm/"):
+        record["use_rep"] = str(table.origin).removeprefix("obsm/")
     return Distances(build if table.is_lazy else build(), names, axis, record, others, recipe)
 
 

@@ -1,1 +1,1 @@
-"""From raw expression to what is compared: normalise, log, variable genes, scale and PCA."""
+"""From raw expression to what is compared: filter, normalise, log, select, impute, scale, PCA."""

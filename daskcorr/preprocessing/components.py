@@ -8,13 +8,16 @@ import scipy.sparse.linalg
 
 from daskcorr.errors import InputError
 from daskcorr.io import blocks
+from daskcorr.io.moments import Moments
 from daskcorr.io.table import Table
-from daskcorr.preprocessing.steps import Steps
+from daskcorr.kernels.sparse import add_products
+from daskcorr.preprocessing.steps import Projection, pieces
 from daskcorr.runtime import memory, place
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.types import Array
 
 _WAY_OUT = "keep fewer genes with n_top_genes (--n-top-genes)"
+_SPARSE_BELOW = 0.18
 _PANEL = 4096  # OpenBLAS can crash on one very large product of a matrix with itself
 
 
@@ -30,13 +33,10 @@ class _Sums:
 
 
 def principal_components(
-    table: Table, steps: Steps, near_mean: Array, count: int
+    table: Table, steps: Projection, moments: Moments, count: int
 ) -> tuple[Array, Array, Array]:
-    """The centre, the components as rows, and their variances, of the table after `steps`.
-
-    `near_mean` is taken off first, so that the sums of products do not cancel.
-    """
-    n, genes = table.shape[0], len(near_mean)
+    """The centre, the components as rows, and their variances, of the table after `steps`."""
+    n, genes = table.shape
     if count > min(n - 1, genes):
         raise InputError(
             f"n_pcs is {count}, but {n:,} samples of {genes:,} genes have at most "
@@ -44,13 +44,21 @@ def principal_components(
         )
     if genes <= n:
         memory.require((2 * place.threads() + 1) * 8 * genes**2, "PCA", _WAY_OUT)
-        sums = table.total(_block_sums, steps, near_mean, label="PCA")
+        # Something near the mean is taken off first, so that the sums of products do not cancel.
+        density, is_steady = moments.nonzero.mean() / n, moments.mean**2 > 1e6 * moments.variance
+        if table.is_sparse and density < _SPARSE_BELOW and not is_steady.any():
+            near_mean = steps.scaled(np.zeros(genes))
+            sums = table.total(_sparse_sums, steps, label="PCA")
+            sums.products += np.triu(sums.products, 1).T
+        else:
+            near_mean = steps.scaled(moments.mean)
+            sums = table.total(_block_sums, steps, near_mean, label="PCA")
         offset = sums.values / n
         sums.products -= np.outer(n * offset, offset)
         centre, (squares, components) = near_mean + offset, _leading(sums.products, count)
     else:
         memory.require(8 * n * (genes + 2 * n), "PCA", _WAY_OUT)
-        values = table.mapped(_Scaled(steps), np.empty((0, genes)))
+        values = table.mapped(steps.scaled, np.empty((0, genes)))
         values = replace(table, values=values, stored_bytes=None).loaded(_WAY_OUT).values
         centre = values.mean(axis=0)
         values -= centre
@@ -60,14 +68,6 @@ def principal_components(
     return centre, components * np.sign(largest)[:, None], np.maximum(squares, 0) / (n - 1)
 
 
-@dataclass(frozen=True)
-class _Scaled:
-    steps: Steps
-
-    def __call__(self, block: Array) -> Array:
-        return self.steps.scaled(self.steps.selected(block))
-
-
 def _cross_product(values: Array) -> Array:
     if values.shape[1] <= _PANEL:
         return values.T @ values
@@ -75,9 +75,16 @@ def _cross_product(values: Array) -> Array:
     return np.concatenate([values[:, at : at + _PANEL].T @ values for at in panels])
 
 
-def _block_sums(steps: Steps, near_mean: Array, block: Array) -> _Sums:
-    block, total = steps.selected(block), None
-    for rows in steps.pieces(block):
+def _sparse_sums(steps: Projection, block: Array) -> _Sums:
+    """Only the upper triangle of the products is filled."""
+    block, products = steps.above_zero(block)[0], np.zeros((block.shape[1],) * 2)
+    add_products(products, blocks.parts(block.tocsc()), blocks.parts(block), True)
+    return _Sums(np.bincount(block.indices, block.data, block.shape[1]), products)
+
+
+def _block_sums(steps: Projection, near_mean: Array, block: Array) -> _Sums:
+    total = None
+    for rows in pieces(block):
         values = steps.scaled(blocks.row_range(block, rows))
         values -= near_mean
         with serial_blas():

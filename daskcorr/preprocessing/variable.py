@@ -1,18 +1,46 @@
 """Highly variable genes, by the dispersion that scanpy calls the "seurat" flavour."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from daskcorr.io.moments import Moments
+from daskcorr.errors import InputError
+from daskcorr.io.moments import Moments, gene_moments
+from daskcorr.io.table import Table
+from daskcorr.preprocessing.steps import Chain, Selection
 from daskcorr.types import Array
 
+# No expression value is this large after a logarithm.
+LOGGED_BELOW = 50
 _BINS = 20
 
 
-def most_variable(unlogged: Moments, count: int) -> Array:
-    """The positions, ascending, of the `count` genes that vary most for their mean."""
-    scores = _normalised_dispersion(unlogged)
-    return np.sort(np.argsort(-np.nan_to_num(scores, nan=-np.inf), kind="stable")[:count])
+def chosen(
+    table: Table, steps: Selection, count: int, limits: tuple[float, float]
+) -> tuple[Array, int]:
+    """The `count` columns after `steps` that vary most for their mean, and their non-zero entries.
+
+    `limits` are the table's least and greatest value.
+    """
+    if limits[0] < 0:  # log ratios and scaled values have no dispersion
+        moments = gene_moments(table, steps)
+        scores = moments.variance
+    elif steps.log1p or (steps.target_sum is None and limits[1] <= LOGGED_BELOW):
+        unlogged = replace(steps, log1p=False) if steps.log1p else Chain((steps, _unlogged))
+        moments = gene_moments(table, unlogged)
+        scores = np.nan_to_num(_normalised_dispersion(moments), nan=-np.inf)
+    else:
+        raise InputError(
+            "variable genes are chosen on logged data, and these values are not logged; "
+            "add log1p=True (--log1p)"
+        )
+    best = np.sort(np.argsort(-scores, kind="stable")[:count])
+    return best, int(moments.nonzero[best].sum())
+
+
+def _unlogged(block: Array) -> Array:
+    return block.expm1() if hasattr(block, "expm1") else np.expm1(block)
 
 
 def _normalised_dispersion(unlogged: Moments) -> Array:

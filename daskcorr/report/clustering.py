@@ -17,6 +17,8 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
     table = pd.DataFrame({"size": np.bincount(labels[placed])}).rename_axis("cluster")
     findings = [f"{placed.sum():,} {noun}s were put in {len(table)} clusters by {result.metric}."]
     notes = []
+    if dropped := result.attrs.get("n_filtered"):
+        findings.append(f"Preprocessing left {dropped:,} more {noun}s out.")
     if not placed.all():
         findings.append(f"{(~placed).sum():,} constant {noun}s have no cluster (-1).")
     if "medoid_names" in result:

@@ -1,0 +1,1 @@
+"""Results written back into an AnnData, in scanpy's conventions."""

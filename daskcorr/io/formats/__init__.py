@@ -1,0 +1,1 @@
+"""The kinds of file that expression data comes in."""

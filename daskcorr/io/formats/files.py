@@ -1,0 +1,86 @@
+"""From a path to a `Table`, by the kind of file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from daskcorr.errors import InputError
+from daskcorr.io import annotated, objects
+from daskcorr.io.formats import grids, published, tables, tenx
+from daskcorr.io.formats.options import Reading
+from daskcorr.io.table import Table
+from daskcorr.types import PathLike
+
+_TEXT = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat")
+_PARQUET = (".parquet", ".pq")
+_KNOWN = "h5ad, zarr, 10x, GCT, a GEO series matrix, CSV, TSV, Excel or Parquet"
+
+
+def existing(path: PathLike) -> Path:
+    """The absolute path, which must be there."""
+    found = Path(path).expanduser().absolute()
+    if not found.exists():
+        raise InputError(f"{path} does not exist")
+    return found
+
+
+def is_anndata(path: Path) -> bool:
+    """Whether a path is an h5ad file, or a zarr store, zipped or not."""
+    if path.is_dir():
+        return any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        with annotated.opened(path) as root:
+            return not tenx.is_hdf5(root)
+    return path.suffix.lower() in (".h5ad", ".zip")
+
+
+def table_of(path: Path, reading: Reading, key: str) -> Table:
+    """The matrix `key` of an AnnData file, or the only one of any other."""
+    if is_anndata(path):
+        reading.require_rows(path, "obs")
+        return _from_anndata(path, key)
+    if key != "X":
+        objects.absent(key, [])
+    return replace(_from_other(path, reading), origin="X")
+
+
+def _from_other(path: Path, reading: Reading) -> Table:
+    ending = grids.ending(path)
+    if path.is_dir() or ending == ".mtx":
+        if matrix := tenx.matrix_in(path, reading) if path.is_dir() else path:
+            return tenx.read_matrix_market(matrix, reading)
+        raise InputError(f"the folder {path} is neither a zarr store nor one with a matrix.mtx")
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        return tenx.read_hdf5(path, reading)
+    if ending == ".gct":
+        return published.read_gct(path, reading)
+    if ending in _PARQUET:
+        return tables.from_parquet(path, reading)
+    if ending == ".h5ad":
+        raise InputError(f"{path.name} is compressed, and must be read in pieces; unpack it first")
+    if ending not in _TEXT + grids.SPREADSHEETS:
+        raise InputError(f"{path.name} is not a known kind of file; use {_KNOWN}")
+    if ending in _TEXT and published.is_series_matrix(path):
+        return published.read_series_matrix(path, reading)
+    reading.oriented(path)
+    return tables.from_rows(path, grids.rows_of(path, reading.sheet), reading)
+
+
+def _from_anndata(path: Path, key: str) -> Table:
+    with annotated.opened(path) as root:
+        if hasattr(root, "shape"):
+            return objects.from_matrix(annotated.lazy_matrix(path, "")[0])
+        if "daskcorr" in root.attrs:
+            raise InputError(f"{path} holds a daskcorr result, not data; open it with dc.load")
+        if not annotated.has_encodings(root):
+            return objects.from_anndata(annotated.read_old(path), key)
+        if key not in root:
+            objects.absent(key, list(root.get(key.partition("/")[0], ())))
+    values, nbytes = annotated.lazy_matrix(path, key)
+    table = objects.with_notes(
+        objects.checked(values),
+        annotated.Obs(path),
+        annotated.read_part(path, "var"),
+        annotated.read_part(path, f"uns/{objects.HISTORY_KEY}"),
+        key,
+    )
+    return replace(table, stored_bytes=nbytes)

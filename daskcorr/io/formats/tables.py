@@ -1,0 +1,149 @@
+"""Plain tables: text and spreadsheets, read in pieces, and Parquet."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from daskcorr.errors import InputError
+from daskcorr.io import blocks, objects
+from daskcorr.io.formats import grids, layout
+from daskcorr.io.formats.grids import Row
+from daskcorr.io.formats.numbers import Numbers, is_missing, is_number, is_word
+from daskcorr.io.formats.options import Reading
+from daskcorr.io.table import Table
+from daskcorr.runtime import memory
+from daskcorr.types import Array
+
+_PIECE = 2**19
+# A table of more cells than this, mostly zeros, is held sparse.
+_SPARSE_FROM, _SPARSE_BELOW = 2**24, 0.2
+_TOTALS = ("total", "totals", "sum", "grand total")
+_WAY_OUT = "save it as h5ad or zarr, which are streamed"
+
+
+def from_rows(path: Path, rows: Iterator[Row], reading: Reading) -> Table:
+    """The table in rows of cells. `reading.rows` says what its rows are."""
+    rows = (row for row in rows if any(map(str.strip, row.cells)))
+    head = grids.head_of(rows, lambda row: 8 * len(row.cells))
+    found = layout.find(path, head, reading)
+    body = _checked(path, itertools.chain(head[found.start :], rows), found)
+    titles = found.headings and [found.headings[j] for j in found.numbers]
+    across = _names(titles, len(found.numbers))
+    numbers, labels, parts = Numbers(path, reading.decimal), list[list[str]](), list[Array]()
+    take = operator.itemgetter(*found.numbers, found.numbers[0])  # always a tuple
+    beside, cells = found.notes + ([] if found.names is None else [found.names]), 0
+    while piece := list(itertools.islice(body, max(_PIECE // found.width, 1))):
+        while not parts and reading.rows == "var" and piece and _annotates(piece[0], found):
+            about = piece.pop(0).cells
+            across[about[found.names or 0].strip()] = typed(take(about)[:-1]).array
+        if not piece:
+            continue
+
+        def place(i: int, j: int, piece: list[Row] = piece) -> str:
+            name = None if found.names is None else piece[i].cells[found.names].strip()
+            row = f"row {name!r}" if name else f"line {piece[i].line}"
+            return f"{row}, column {found.heading(found.numbers[j])!r}"
+
+        values = numbers.of([list(take(row.cells)[:-1]) for row in piece], place)
+        labels += ([row.cells[j].strip() for j in beside] for row in piece)
+        if (cells := cells + values.size) > _SPARSE_FROM:
+            values = _compact(values)
+        parts.append(values)
+        memory.require(2 * sum(map(blocks.nbytes, parts)), f"the table in {path.name}", _WAY_OUT)
+    if not parts:
+        raise InputError(f"{path} holds names but no values")
+    columns = list(zip(*labels, strict=True))
+    down = _names(None if found.names is None else columns[-1], len(labels))
+    for j, column in zip(found.notes, columns, strict=False):
+        down[found.heading(j) or f"column_{j + 1}"] = typed(column).array
+    for kind, names in (("row", down.index), ("column", across.index)):
+        if str(names[-1]).lower().rstrip(":") in _TOTALS:
+            raise InputError(f"the last {kind} of {path}, {names[-1]!r}, is a total; remove it")
+    return oriented(blocks.joined(parts), down, across, reading.oriented(path))
+
+
+def oriented(values: Array, down: pd.DataFrame, across: pd.DataFrame, rows: str) -> Table:
+    """A table whose `rows` are samples or genes. Samples named by their class get a `label`."""
+    obs, var = (down, across) if rows == "obs" else (across, down)
+    if 2 * obs.index.nunique() <= len(obs) and "label" not in obs:
+        obs = obs.assign(label=obs.index)
+    return Table(values if rows == "obs" else values.T, obs.copy, var)
+
+
+def _names(names: Iterable[str] | None, count: int) -> pd.DataFrame:
+    index = pd.RangeIndex(count) if names is None else pd.Index(list(names), dtype=object)
+    return pd.DataFrame(index=index)
+
+
+def typed(cells: Iterable[str]) -> pd.Series:
+    """Annotations as numbers if that loses nothing, and else as text. Missing ones are NaN."""
+    texts = pd.Series([cell.strip() for cell in cells], dtype=object)
+    kinds = texts.unique()
+    present = [kind for kind in kinds if not is_missing(kind)]
+    if all(is_number(kind) and "," not in kind for kind in present):
+        numbers = pd.to_numeric(texts, errors="coerce")
+        is_padded = any(kind[:1] == "0" and kind[1:2].isdigit() for kind in present)
+        if not is_padded and numbers.nunique() == len(present):
+            return numbers
+    # Among words, "none" and "-" may well be classes.
+    return texts.mask(texts.str.casefold().isin(["", "na", "n/a", "#n/a", "nan", "<na>"]))
+
+
+def _annotates(row: Row, found: layout.Layout) -> bool:
+    """Whether a row under the header holds words about the samples, such as their class."""
+    cells = [row.cells[j] for j in found.numbers]
+    return len(cells) > 2 and any(map(is_word, cells)) and not any(map(is_number, cells))
+
+
+def _checked(path: Path, rows: Iterable[Row], found: layout.Layout) -> Iterator[Row]:
+    """The rows, but for notes that stand apart below the last."""
+    used = {*found.numbers, *found.notes, found.names}
+    spare = [j for j in range(found.width) if j not in used]
+    last, notes = None, list[Row]()
+    for row in rows:
+        is_apart = notes or (last is not None and row.line > last + 1)
+        if is_apart and layout.filled(row.cells) == 1 < len(found.numbers) + len(found.notes):
+            notes.append(row)
+            continue
+        for one in (*notes, row):
+            if len(one.cells) < found.width or any(map(str.strip, one.cells[found.width :])):
+                raise layout.uneven(path, one, found.width)
+            if stray := [j + 1 for j in spare if one.cells[j].strip()]:
+                raise InputError(f"column {stray[0]} of the table in {path} has no heading")
+            if found.names is not None and not one.cells[found.names].strip():
+                raise InputError(f"the row in line {one.line} of {path} has no name; give it one")
+            yield one
+        last, notes = row.line, []
+
+
+def _compact(values: Array) -> Array:
+    is_sparse = np.count_nonzero(values) < _SPARSE_BELOW * values.size
+    return sparse.csr_matrix(values) if is_sparse else values
+
+
+def from_parquet(path: Path, reading: Reading) -> Table:
+    """A Parquet file. Its names are its index, or else a first column of text."""
+    import pyarrow.parquet
+
+    rows = reading.oriented(path)
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            size = 24 * file.metadata.num_rows * file.metadata.num_columns
+            memory.require(size, f"the table in {path.name}", _WAY_OUT)
+            frame = file.read(use_pandas_metadata=True).to_pandas()
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read ({error}); is it whole?") from error
+    for name in {reading.names or "none", *reading.metadata} - {"none", *frame.columns}:
+        raise InputError(f"{path} has no column {name!r}")
+    is_text = frame.shape[1] and frame.dtypes.iloc[0].kind == "O"
+    names = frame.columns[0] if is_text and isinstance(frame.index, pd.RangeIndex) else "none"
+    if (names := reading.names or names) != "none":
+        frame = frame.set_index(names).rename_axis(None)
+    table = objects.from_frame(frame.drop(columns=list(reading.metadata)))
+    down = table.obs.assign(**{name: frame[name].array for name in reading.metadata})
+    return oriented(table.values, down, table.var, rows)

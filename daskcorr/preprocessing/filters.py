@@ -1,0 +1,83 @@
+"""Leaving out the cells and genes in which too little was seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from daskcorr.errors import InputError
+from daskcorr.io import blocks
+from daskcorr.io.moments import Moments
+from daskcorr.io.table import Table
+from daskcorr.preprocessing.steps import row_sums
+from daskcorr.types import Array
+
+
+@dataclass(frozen=True)
+class CellFilter:
+    """Limits on a cell's number of genes and on its total, over all the genes it comes with."""
+
+    min_genes: int | None = None
+    max_genes: int | None = None
+    min_counts: float | None = None
+
+    def __bool__(self) -> bool:
+        return any(limit is not None for limit in vars(self).values())
+
+    def __call__(self, block: Array) -> Array:
+        """Whether each cell of a block passes."""
+        if not sparse.issparse(block):
+            genes = np.count_nonzero(block, axis=1)
+        elif block.data.all():
+            genes = np.diff(block.indptr)
+        else:
+            genes = np.diff((block != 0).indptr)
+        passes = (genes >= (self.min_genes or 0)) & (genes <= (self.max_genes or np.inf))
+        return passes & (row_sums(block) >= self.min_counts) if self.min_counts else passes
+
+    def flags(self, table: Table) -> Array:
+        """Whether each cell of a table passes."""
+        if not self:
+            return np.ones(table.shape[0], bool)
+        return np.concatenate(table.scan(self, label="filtering"))
+
+    def applied(self, table: Table, flags: Array = None) -> Table:
+        """The cells that pass, of which there must be some."""
+        flags = self.flags(table) if flags is None else flags
+        if not flags.any():
+            limits = ", ".join(f"{k}={x}" for k, x in vars(self).items() if x is not None)
+            raise InputError(f"none of the {len(flags):,} samples passes {limits}; loosen that")
+        return table.filtered(flags)
+
+
+def passing(table: Table, cells: CellFilter) -> tuple[Table, Moments]:
+    """In one pass, the cells that pass and their genes' moments."""
+    flags, total = list[Array](), list[Moments]()
+
+    def add(found: tuple[Array, Moments | None]) -> None:
+        flags.append(found[0])
+        if found[1]:
+            total.append(total.pop() + found[1] if total else found[1])
+
+    table.scan(_of_block, cells, consume=add, label="filtering")
+    return cells.applied(table, np.concatenate(flags)), total[0]
+
+
+def _of_block(cells: CellFilter, block: Array) -> tuple[Array, Moments | None]:
+    flags = cells(block)
+    block = blocks.flagged(flags, block)
+    if sparse.issparse(block) and not block.data.all():
+        block = block.copy()
+        block.eliminate_zeros()
+    return flags, Moments.of(block) if flags.any() else None
+
+
+def expressed(
+    moments: Moments, min_cells: int | None, min_mean: float | None, min_variance: float | None
+) -> Array:
+    """The positions of the genes that pass, or None if all do."""
+    passes = (moments.nonzero >= (min_cells or 0)) & (moments.variance >= (min_variance or 0))
+    passes &= moments.mean >= (min_mean or -np.inf)
+    if not passes.any():
+        raise InputError("no gene passes min_cells, min_mean and min_variance; loosen those")
+    return None if passes.all() else np.flatnonzero(passes)
