@@ -1,5 +1,6 @@
 """OBO, GAF and GMT files, plain or compressed."""
 
+import io
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +27,7 @@ class Ontology(NamedTuple):
 
 def _text(path: PathLike) -> str:
     with grids.opened(Path(path).expanduser().absolute(), "rb") as file:
-        return file.read().decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return io.TextIOWrapper(file, "utf-8-sig", "replace").read()
 
 
 def read_obo(path: PathLike) -> Ontology:

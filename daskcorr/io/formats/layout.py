@@ -97,7 +97,7 @@ def uneven(path: Path, row: Row, width: int) -> InputError:
 
 
 def first_row(head: list[Row], width: int) -> int:
-    """Titles are narrow, or stand apart from a row of words below them."""
+    """The row after any titles, which are narrow, or stand apart or with gaps over a header."""
     usual = max(filled(row.cells) for row in head[len(head) // 2 :])
     for at, (row, below) in enumerate(itertools.pairwise(head)):
         is_wide = len(row.cells) >= width - 1 and filled(row.cells) >= usual - 1
@@ -106,7 +106,11 @@ def first_row(head: list[Row], width: int) -> int:
         is_apart = below.line > row.line + 1 or row.cells[0].lstrip().startswith(("#", "!"))
         is_over_header = len(words) >= usual - 1 and all(map(is_word, words))
         is_gapped = 2 * filled(row.cells) > max(usual, 4) and len(row.cells) == width
-        if (is_wide or is_gapped) and not (is_apart and is_over_header):
+        is_over_groups = any(
+            not above.strip() and cell.strip()
+            for above, cell in zip(row.cells[1:], below.cells[1:], strict=False)
+        )
+        if (is_wide or is_gapped) and not ((is_apart or is_over_groups) and is_over_header):
             return at
     return 0
 

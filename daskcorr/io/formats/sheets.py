@@ -11,6 +11,7 @@ import pandas as pd
 
 from daskcorr.errors import InputError, listed
 from daskcorr.io.formats import grids, layout, published, tables
+from daskcorr.io.formats.numbers import is_number
 from daskcorr.io.table import Table, is_unnamed
 from daskcorr.io.text import unprotected
 
@@ -18,8 +19,8 @@ from daskcorr.io.text import unprotected
 def read_sheet(path: Path) -> pd.DataFrame:
     """A table as text, without titles. A single column has no header taken off it."""
     rows = [row for row in grids.rows_of(path) if layout.filled(row.cells)]
-    if not rows:
-        raise InputError(f"{path} is empty")
+    if len(rows) < 2:
+        raise InputError(f"{path} is empty, or only a header")
     wide = [row for row in rows if layout.filled(row.cells) > 1]
     if 2 * len(wide) < len(rows) and len(wide) < 2:
         return pd.DataFrame({"label": ["".join(row.cells).strip() for row in rows]}, dtype=object)
@@ -88,10 +89,14 @@ def _matched(frame: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFrame:
 def read_clusters(path: Path) -> pd.Series:
     """Each name's entry in the column `cluster` or `module`, or in the only other column."""
     frame = read_sheet(path)
-    named = [title for title in frame.columns[1:] if title.casefold() in ("cluster", "module")]
-    if frame.shape[1] != 2 and len(named) != 1:
-        raise InputError(f"{path} needs one column `cluster` or `module`, after the genes' names")
-    labels = tables.typed(frame[named[0] if named else frame.columns[1]])
-    if labels.dtype.kind == "f" and not (labels.dropna() % 1).any():
+    named = [title for title in frame if title.casefold() in ("cluster", "module")]
+    if frame.shape[1] < 2 or (frame.shape[1] > 2 and len(named) != 1):
+        raise InputError(f"{path} needs the genes' names, and one column `cluster` or `module`")
+    labels = tables.typed(frame.pop(named[0] if named else frame.columns[1]))
+    texts = (column for _, column in frame.items() if not column.map(is_number).all())
+    names = next(texts, frame.iloc[:, 0])
+    if labels.dtype.kind == "f" and (labels.dropna() % 1 == 0).all():
         labels = labels.fillna(-1).astype(np.int64)
-    return labels.set_axis(unprotected(frame.iloc[:, 0]))
+    labels = labels.set_axis(unprotected(names))
+    tables.refuse_total(path, "row", labels.index)
+    return labels[labels.index != ""]

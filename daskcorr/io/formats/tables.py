@@ -61,10 +61,15 @@ def from_rows(path: Path, rows: Iterator[Row], reading: Reading) -> Table:
     down = _names(None if found.names is None else columns[-1], len(labels))
     for j, column in zip(found.notes, columns, strict=False):
         down[found.heading(j) or f"column_{j + 1}"] = typed(column).array
-    for kind, names in (("row", down.index), ("column", across.index)):
-        if str(names[-1]).lower().rstrip(":") in _TOTALS:
-            raise InputError(f"the last {kind} of {path}, {names[-1]!r}, is a total; remove it")
+    refuse_total(path, "row", down.index)
+    refuse_total(path, "column", across.index)
     return oriented(blocks.joined(parts), down, across, reading.oriented(path))
+
+
+def refuse_total(path: Path, kind: str, names: pd.Index) -> None:
+    """Refuse a last row or column that sums the others up."""
+    if str(names[-1]).lower().rstrip(":") in _TOTALS:
+        raise InputError(f"the last {kind} of {path}, {names[-1]!r}, is a total; remove it")
 
 
 def oriented(values: Array, down: pd.DataFrame, across: pd.DataFrame, rows: str) -> Table:
