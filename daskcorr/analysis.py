@@ -30,7 +30,7 @@ def analyse(
 ) -> xr.Dataset:
     """The variables of `pam`, of `linkage` and `cut`, or of `choose_k`, then the scores.
 
-    `checkpoints` are the tree's and the bootstrap's, and `resampling` is as for `stability`.
+    `checkpoints` are the clustering's and the bootstrap's, and `resampling` is as for `stability`.
     """
     require_distances(distances, "cluster")
     partitions.checked_k(ks[-1], len(distances))

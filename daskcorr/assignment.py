@@ -10,7 +10,7 @@ import xarray as xr
 from daskcorr.cluster import references
 from daskcorr.cluster.partitions import UNASSIGNED
 from daskcorr.errors import InputError
-from daskcorr.io import stores
+from daskcorr.io import histories, stores
 from daskcorr.io.containers import as_table, has_layers
 from daskcorr.io.staging import staged
 from daskcorr.io.table import Table, as_names
@@ -47,7 +47,7 @@ def assign(
     }
     if how["metric"].over_graph:
         raise InputError("a geodesic path runs through the training samples; use dc.KMedoids")
-    history, var = references.history_in(kept), pd.DataFrame(index=as_names(kept["features"]))
+    history, var = histories.restored(kept), pd.DataFrame(index=as_names(kept["features"]))
     _check_unchanged(kept, how)
     table = _read(data, str(kept["origin"][0]), reading)
     names, passes = table.obs_names, np.ones(table.shape[0], bool)

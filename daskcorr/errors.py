@@ -18,6 +18,10 @@ class StoreError(InputError):
     """A store is unfinished or damaged, or is in the way of new output."""
 
 
+class ClusterError(InputError):
+    """The workers are not set up as the client is, or keep dying."""
+
+
 class MissingExtraError(ImportError):
     """A package that only some features need is not installed."""
 

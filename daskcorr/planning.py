@@ -13,6 +13,7 @@ from scipy import sparse
 from daskcorr.cluster import agglomeration, linkage, pam, partitions, sampled, scatter
 from daskcorr.errors import InputError
 from daskcorr.io.reader import BlockReader
+from daskcorr.io.staging import is_worth_loading
 from daskcorr.io.survey import survey_block
 from daskcorr.io.table import NOUNS, Table
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
@@ -77,6 +78,7 @@ class Plan:
         axis: str = "obs",
         metric: str | None = None,
         dtype: Any = None,
+        device: str | None = None,
         **options: Any,
     ) -> "Plan":
         """The start of a plan for data. Only its first block is read, and stands for the rest."""
@@ -116,7 +118,7 @@ class Plan:
             plan.seconds += table.shape[0] * width * min(width, table.shape[0]) * 3e-11
         plan.seconds += 3e-3 * table.shape[0] * ("impute" in steps)
         plan.steps.append(_ROUTES[route.kind])
-        is_loaded = route.kind != routes.STREAMED and memory.fits(8 * table.nbytes, local=True)
+        is_loaded = route.kind != routes.STREAMED and is_worth_loading(table)
         plan.memory += table.nbytes * is_loaded
         plan.by_passes = route.kind == routes.STREAMED or chosen.over_graph
         if route.kind == routes.STREAMED:

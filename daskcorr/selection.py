@@ -32,7 +32,9 @@ def clustered(
     """The result of `pam`, or those of `linkage` and `cut` together."""
     if method not in linkage.METHODS:
         variant = "auto" if method == "pam" else method
-        return pam.pam(distances, k, method=variant, random_state=random_state)
+        return pam.pam(
+            distances, k, method=variant, checkpoint=checkpoint, random_state=random_state
+        )
     tree = linkage.linkage(distances, method=method, checkpoint=checkpoint)
     return cuts.cut(tree, k=k).merge(tree, combine_attrs="override")
 

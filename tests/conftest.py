@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from daskcorr.cli import main
-from daskcorr.runtime.cluster import local_workers
+from daskcorr.runtime.starting import local_workers
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

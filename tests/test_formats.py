@@ -272,6 +272,7 @@ def test_commands_take_several_files_and_a_sheet(command):
     data[:40].copy().write_h5ad("a.h5ad")
     data[40:, ::-1].copy().write_zarr("b.zarr")
     command(
-        "cluster a.h5ad b.zarr --samples sheet.csv --label label --preset single-cell --n-pcs 4 -k 3 -o out"
+        "cluster a.h5ad b.zarr --samples sheet.csv --label label -k 3 -o out",
+        *["--preset", "single-cell", "--n-pcs", "4"],
     )
     assert dc.load("out/result.zarr").ari > 0.9

@@ -1,6 +1,5 @@
 """`dc.annotate`."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from daskcorr.errors import InputError, StoreError, listed
 from daskcorr.io import amending, annotated, objects
 from daskcorr.io.formats import files
 from daskcorr.io.table import AXES, unique_names
+from daskcorr.runtime.locations import is_path
 
 
 def annotate(
@@ -46,7 +46,7 @@ def annotate(
             group, _, name = place.partition("/")
             getattr(adata, group)[name] = value
         return list(found)
-    if not isinstance(adata, str | os.PathLike):
+    if not is_path(adata):
         raise InputError(f"annotate writes into an AnnData or its file, not {type(adata).__name__}")
     path = files.existing(adata).resolve()
     amending.require_amendable(path)

@@ -1,6 +1,5 @@
 """Clustering each replicate from scratch, and keeping only a short row of what came of it."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -21,7 +20,7 @@ from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array, PathLike
 
 METHODS = ("pam", *pam.METHODS, *linkage.METHODS)
-_SECONDS_APART = 20
+_LONGEST_BATCH_SECONDS = 20
 
 
 class Outcome(Protocol):
@@ -111,7 +110,7 @@ def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLik
     memory.require(
         2 * draws.count * blank.nbytes, f"keeping {draws.count:,} replicates", "use fewer"
     )
-    found, done, saved = np.empty((draws.count, *blank.shape), blank.dtype), 0, time.monotonic()
+    found, done = np.empty((draws.count, *blank.shape), blank.dtype), 0
     job = digest(source.facts.fingerprint, draws.fingerprint, *vars(outcome).values())
     store = Checkpoint(checkpoint, job, "bootstrap") if checkpoint else None
     if store and (earlier := store.read()) is not None:
@@ -120,17 +119,17 @@ def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLik
     stored = done
 
     def save() -> None:
-        nonlocal stored, saved
+        nonlocal stored
         if store and done > stored:
             store.write({"rows": (("replicate", "entry"), found[:done].reshape(done, -1))})
-        stored, saved = done, time.monotonic()
+        stored = done
 
     def keep(rows: Array) -> None:
         nonlocal done
         found[done : done + len(rows)] = rows
         done += len(rows)
         count(len(rows))
-        if time.monotonic() > saved + _SECONDS_APART:
+        if store and store.is_due:
             save()
 
     with progress("bootstrap", draws.count - done) as count:
@@ -156,7 +155,7 @@ def _run(
     step = -(-left // tiling.task_count(left * each))
     if place.client():  # long batches, since each makes the matrix beside its work
         source = (isinstance(source, InMemory) and source.cheaper) or source
-        step = max(step, min(-(-left // place.slots()), int(_SECONDS_APART / each)))
+        step = max(step, min(-(-left // place.slots()), int(_LONGEST_BATCH_SECONDS / each)))
     batches = tiling.spans(draws.count, max(step, 1), first)
     run(_batch, batches, source, outcome, draws, consume=keep)
 

@@ -1,5 +1,6 @@
 """The `daskcorr` command. Heavy imports stay inside the commands, so that help is quick."""
 
+import errno
 import warnings
 from typing import Any
 
@@ -23,6 +24,8 @@ from daskcorr.cli.simulate import simulate
 from daskcorr.cli.train import train
 from daskcorr.errors import InputError, MissingExtraError
 
+_RESUME = "make room for the output and for --scratch, and run the same command to go on"
+
 
 class _Commands(click.Group):
     """Turns each mistake of a user, and each warning, into one line."""
@@ -38,7 +41,9 @@ class _Commands(click.Group):
         except click.UsageError as error:
             raise click.UsageError(f"{error.format_message()} See --help.") from error
         except (InputError, MissingExtraError, OSError) as error:
-            raise click.ClickException(" ".join(str(error).split())) from error
+            is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            message = f"the disk is full ({error}); {_RESUME}" if is_full else str(error)
+            raise click.ClickException(" ".join(message.split())) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

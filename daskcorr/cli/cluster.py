@@ -87,11 +87,13 @@ def cluster(
             *(part for pair in jobs.given(resampling).items() for part in pair),
         )
         everyone = matrix.names if matrix else table.names(metric["axis"])
-        matrix = matrix or jobs.compared(table, preprocessing, metric)
+        matrix = matrix or jobs.compared(
+            table, preprocessing, metric, checkpoint=out.checkpoint_of("preprocessing")
+        )
         result = analysis.analyse(
             matrix,
             known=known,
-            checkpoints=out.checkpoints,
+            checkpoints=(out.checkpoint, out.checkpoint_of("bootstrap")),
             random_state=random_state,
             **clustering,
             **jobs.given(resampling),

@@ -49,6 +49,7 @@ def images(
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
     from daskcorr.preprocessing.frozen import caught_up
+    from daskcorr.runtime.locations import make_folder
 
     with jobs.running(runtime):
         tables = jobs.read_channels(data, channels, output)
@@ -88,7 +89,7 @@ def images(
         store = (out.path / "images.zarr").absolute()
         tensors.write(tables, painter, store, {"metric": igtd.metric, "error": igtd.error_})
         if png:
-            (out.path / "png").mkdir(exist_ok=True)
+            make_folder(out.path / "png")
             stored = tensors.read(store)
             limits = (0, 1) if igtd.scale else (float(stored.min()), float(stored.max()))
             tensors.write_pictures(stored, [out.path / "png" / name for name in names], limits)

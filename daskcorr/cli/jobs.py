@@ -2,6 +2,8 @@
 
 import contextlib
 import shlex
+import signal
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from daskcorr.pairwise.matrix import Distances
 from daskcorr.persistence import load
 from daskcorr.planning import Plan
 from daskcorr.presets import PRESETS
-from daskcorr.runtime import cluster, memory
+from daskcorr.runtime import memory, starting
 
 Flags = dict[str, Any]
 
@@ -50,6 +52,8 @@ def running(runtime: Flags) -> Iterator[None]:
     """Apply the budget, and use the threads or the cluster asked for."""
     if runtime["workers"] and runtime["scheduler"]:
         raise InputError("--workers starts a cluster and --scheduler joins one; give only one")
+    if runtime["cluster"] and not runtime["workers"]:
+        raise InputError("--cluster needs the number of --workers")
     settings = given(
         {"daskcorr.memory": runtime["memory"], "temporary-directory": runtime["scratch"]}
     )
@@ -60,10 +64,15 @@ def running(runtime: Flags) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
         memory.configured()  # refuses a budget that is not a size
-        if runtime["workers"]:
-            stack.enter_context(cluster.local_workers(runtime["workers"], runtime["threads"] or 1))
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as at a wall time
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        if runtime["cluster"]:
+            stack.enter_context(starting.slurm_workers(runtime["workers"]))
+        elif runtime["workers"]:
+            stack.enter_context(starting.local_workers(runtime["workers"], runtime["threads"] or 1))
         elif runtime["scheduler"]:
-            stack.enter_context(cluster.connected(runtime["scheduler"]))
+            stack.enter_context(starting.connected(runtime["scheduler"]))
         yield
 
 
@@ -135,16 +144,20 @@ def preprocessor(preprocessing: Flags, *, of_genes: bool = False) -> Any:
 
 
 def compared(
-    table: Table, preprocessing: Flags, metric: Flags, reference: Table | None = None
+    table: Table,
+    preprocessing: Flags,
+    metric: Flags,
+    reference: Table | None = None,
+    checkpoint: Path | None = None,
 ) -> Distances:
     """The distances of the table after preprocessing, which is fitted on the reference if any."""
     if steps := preprocessor(preprocessing, of_genes=metric["axis"] == "var"):
         if metric["metric"] == "precomputed":
             raise InputError("a precomputed matrix cannot be preprocessed; leave those flags out")
         if reference is None:
-            table = steps.fit_table(table)
+            table = steps.fit_table(table, checkpoint)
         else:
-            reference = steps.fit_table(reference)
+            reference = steps.fit_table(reference, checkpoint)
             table = steps.transform_table(steps.cells.applied(staged(table)))
     return distances(table, reference=reference, **given(metric))
 

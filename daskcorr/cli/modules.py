@@ -53,7 +53,7 @@ def modules(
             preprocessing,
         )
         if steps := jobs.preprocessor(preprocessing, of_genes=True):
-            table = steps.fit_table(table)
+            table = steps.fit_table(table, out.checkpoint_of("preprocessing"))
         result = find(table, checkpoint=out.checkpoint, **jobs.given(finding), **jobs.given(metric))
     out.open()
     save(result, out.path / "result.zarr", overwrite=True)

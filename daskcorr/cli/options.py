@@ -8,13 +8,25 @@ from typing import Any
 import click
 
 from daskcorr.presets import PRESETS
+from daskcorr.runtime.locations import located
 
 Command = Callable[..., None]
 AXIS = click.Choice(["obs", "var"])
 METHODS = ("pam", "classic", "fast", "sampled", "single", "complete", "average", "weighted", "ward")
 CRITERIA = ("calinski_harabasz", "silhouette", "elbow", "stability")
 COUNT = click.IntRange(min=1)
-PATH = click.Path(path_type=Path)
+
+
+class _Location(click.ParamType):  # type: ignore[type-arg]
+    """A path, or the URL of an object store."""
+
+    name = "path"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return located(value) if "://" in str(value) else Path(value)
+
+
+PATH = _Location()
 
 
 def group(name: str, *parameters: click.Parameter) -> Callable[[Command], Command]:
@@ -135,6 +147,7 @@ _METRIC = (
     flag("--p", type=int, help="The power in wasserstein, 1 or 2."),
     flag("--n-neighbors", type=COUNT, help="The neighbours in the graph of geodesic (10)."),
     DTYPE,
+    flag("--device", help="Compute the distances on a GPU: cuda or cuda:N."),
 )
 metric = group("metric", AXIS_FLAG, *_METRIC)
 gene_metric = group("metric", *_METRIC)
@@ -198,6 +211,9 @@ runtime = group(
     flag("--memory", help="The memory budget of each process, such as 4GB."),
     flag("--threads", type=COUNT, help="Threads here (all cores), or in each of --workers (1)."),
     flag("--workers", type=COUNT, help="Start a cluster of this many processes on this machine."),
+    flag(
+        "--cluster", type=click.Choice(["slurm"]), help="Start --workers there, by Dask's config."
+    ),
     flag("--scheduler", help="Use the running Dask cluster at this address."),
     flag("--scratch", type=click.Path(file_okay=False), help="A folder for temporary files."),
     flag("-q", "--quiet", is_flag=True, help="Show no progress bars."),

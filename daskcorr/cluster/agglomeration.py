@@ -28,7 +28,8 @@ _PROFILE_BYTES = 200
 _TASK_BYTES = 10**8
 _WORTH_A_SWEEP = 0.15
 _WORTH_A_STEP = 0.004
-_FETCHED = 96
+_FETCHED = 192
+_FOR_ROWS = 0.7
 _WAY_OUT = "cluster fewer profiles, or use PAM"
 
 
@@ -100,7 +101,9 @@ def _merge_proven(source: Source, merges: Merges) -> None:
         merges.add(names[pairs], heights, costly=not step)
         if _fits(source, merges) or (step and len(pairs) <= _WORTH_A_STEP * merges.left):
             break
-        if source.scatters_well:  # the few distances in doubt are far cheaper than a sweep
+        if (
+            source.scatters_well and not source.device
+        ):  # the few distances in doubt are far cheaper than a sweep
             alive, places = np.flatnonzero(sizes), (np.cumsum(sizes > 0) - 1).astype(np.int32)
             owners, entries = lists.doubts(found, alive)
             exact = merges.grouped(source).entries(
@@ -114,11 +117,12 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
     """Run the chain with a cache of rows, until the matrix of what is left fits."""
     between, names, sizes = merges.clusters(source)
     m, dtype = between.n, between.dtype
-    room = (memory.budget(local=True) - _PROFILE_BYTES * merges.n) // (3 * m * dtype.itemsize)
+    spare = memory.budget(local=True) - _PROFILE_BYTES * merges.n - 2 * source.resident_bytes
+    room = int(_FOR_ROWS * spare) // (m * dtype.itemsize)
     memory.release()
     pool, nothing = np.empty((min(max(room, 8), m), m), dtype), np.empty((0, m), dtype)
     chain, logged = chains.Chain.over(pool, sizes, between.tile(slice(0, 1), slice(0, m)).max()), 0
-    points, fetched = _FETCHED, 0
+    points, fetched, fetched_at = _FETCHED, 0, np.zeros(m, np.intp)
     with progress("linkage", m - 1) as count:
         while True:
             wanted, done = (
@@ -133,30 +137,40 @@ def _chain_on_demand(source: Source, merges: Merges) -> None:
             logged = done
             if wanted < 0 or _fits(source, merges):
                 return
-            batch, alive = _make_room(chain, wanted, points), np.flatnonzero(chain.sizes)
-            fetched = len(batch)
-            rows = np.full((len(batch), m), np.inf, dtype)
-            between = merges.grouped(source)
-            places = np.searchsorted(alive, batch)
-            rows[:, alive] = filling.rectangle(between, places, slice(0, len(alive)), local=True)
+            batch = _make_room(chain, wanted, points * chain.is_leaf[wanted], fetched_at)
+            if chain.is_leaf[wanted]:  # as they were at the start; the log brings them up to date
+                rows, seen = filling.rectangle(between, batch, slice(0, m), local=True), 0
+            else:
+                alive, rows, seen = (
+                    np.flatnonzero(chain.sizes),
+                    np.full((1, m), np.inf, dtype),
+                    done,
+                )
+                at = np.searchsorted(alive, batch), slice(0, len(alive))
+                rows[:, alive] = filling.rectangle(merges.grouped(source), *at, local=True)
             for x, row in zip(batch, rows, strict=True):
-                chains.install(merges.method, chain, x, row, done, False)
+                chains.install(merges.method, chain, x, row, seen, False)
+            fetched = len(batch)
+            del rows, row
 
 
-def _make_room(chain: chains.Chain, wanted: int, points: int) -> Array:
+def _make_room(chain: chains.Chain, wanted: int, points: int, fetched_at: Array) -> Array:
     """The clusters to fetch: `wanted`, and about `points` profiles nearby. Stale rows make way."""
     top = chain.stack[max(chain.counts[chains.LENGTH] - 2, 0) : chain.counts[chains.LENGTH]]
     batch, held = np.array([wanted]), top[chain.home[top] >= 0]
     if len(held):
-        absent = np.flatnonzero((chain.home < 0) & (chain.sizes > 0) & (chain.sizes <= points / 4))
+        is_small = chain.is_leaf & (chain.sizes > 0) & (chain.sizes <= points / 4)
+        absent = np.flatnonzero((chain.home < 0) & is_small)
         absent = absent[absent != wanted]
-        most = min(points, len(chain.pool) // 4, len(absent))
+        most = min(points, len(chain.pool) // 8, len(absent))
         reach = chain.pool[chain.home[held[0]], absent]
         near = np.argpartition(reach, most - 1)[:most] if most else absent
         near = absent[near[np.argsort(reach[near])]]
         batch = np.r_[batch, near[np.cumsum(chain.sizes[near]) <= points]]
     cached = np.setdiff1d(np.flatnonzero(chain.home >= 0), top, assume_unique=True)
-    worth = chain.sizes[cached] / (1 + chain.counts[chains.MERGES] - chain.seen[cached])
+    age = 1 + chain.counts[chains.MERGES] - np.maximum(chain.seen, fetched_at)[cached]
+    worth = (chain.sizes[cached] + _FETCHED * ~chain.is_leaf[cached]) / age  # the cost of a miss
+    fetched_at[batch] = chain.counts[chains.MERGES]
     for x in cached[np.argsort(worth)[: max(len(batch) - chain.counts[chains.SPARE], 0)]]:
         chains.release(chain, x)
     return batch

@@ -62,7 +62,7 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
     Args:
         n_clusters: k.
         metric: A registered name, a `Metric`, or "precomputed".
-        metric_params: The metric's options.
+        metric_params: The metric's options, and `dtype` or `device`.
         method: That of `dc.pam`.
         random_state: That of `dc.pam`.
 

@@ -11,6 +11,7 @@ from daskcorr.errors import InputError, one_of
 from daskcorr.kernels import merging
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.sources import Source
+from daskcorr.runtime.locations import located
 from daskcorr.types import Array, PathLike
 
 METHODS = {
@@ -49,7 +50,7 @@ def linkage(
     points, names = partitions.defined_profiles(distances), distances.names
     if len(points) < 2:
         raise InputError("a tree needs at least two profiles that can be compared")
-    path = None if checkpoint is None else Path(checkpoint).expanduser().absolute()
+    path = None if checkpoint is None else located(checkpoint)
     tree = xr.Dataset(
         {
             "linkage": (("merge", "field"), solve(distances.source, points, method, path)),

@@ -1,6 +1,5 @@
 """The merges made so far, and their checkpoint."""
 
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,6 @@ from daskcorr.pairwise.grouped import Grouped
 from daskcorr.pairwise.sources import Source
 from daskcorr.types import Array
 
-_SECONDS_APART = 60
-
 
 class Merges:
     """Pairs of profiles that stand for the clusters merged, and the heights.
@@ -22,7 +19,7 @@ class Merges:
     """
 
     def __init__(self, source: Source, method: int, checkpoint: Path | None = None) -> None:
-        self.n, self.method, self._saved = source.n, method, time.monotonic()
+        self.n, self.method = source.n, method
         self.pairs, self.heights = np.empty((0, 2), np.uint32), np.empty(0)
         job = digest(source.facts.fingerprint, method)
         self.checkpoint = Checkpoint(checkpoint, job, "tree") if checkpoint else None
@@ -38,10 +35,9 @@ class Merges:
         """Log more merges. Unless they were `costly`, the checkpoint waits until it is due."""
         self.pairs = np.concatenate([self.pairs, pairs.astype(np.uint32)])
         self.heights = np.concatenate([self.heights, heights])
-        if self.checkpoint and (costly or time.monotonic() > self._saved + _SECONDS_APART):
+        if self.checkpoint and (costly or self.checkpoint.is_due):
             pairs = ("merge", "side"), self.pairs
             self.checkpoint.write({"pairs": pairs, "heights": ("merge", self.heights)})
-            self._saved = time.monotonic()
 
     def grouped(self, source: Source) -> Grouped:
         """The distances between the clusters, in the order of the profiles that stand for them."""

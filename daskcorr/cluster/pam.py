@@ -10,6 +10,7 @@ from daskcorr.cluster.shortlists import SHORTLIST, swap_optimal
 from daskcorr.cluster.swaps import Medoids
 from daskcorr.errors import InputError, one_of, seed
 from daskcorr.io import stores
+from daskcorr.io.checkpoints import Journal
 from daskcorr.io.labels import in_order
 from daskcorr.kernels.medoids import weighted_sum
 from daskcorr.pairwise import filling
@@ -17,7 +18,7 @@ from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import Source
 from daskcorr.runtime import memory
-from daskcorr.types import Array
+from daskcorr.types import Array, PathLike
 
 METHODS = ("auto", "classic", "fast", "sampled")
 CLASSIC_UP_TO = 2_000
@@ -40,6 +41,7 @@ def pam(
     *,
     method: str = "auto",
     weights: Any = None,
+    checkpoint: PathLike | None = None,
     random_state: int | None = 0,
 ) -> xr.Dataset:
     """Choose k profiles as medoids, so that the sum of distances to the nearest is least.
@@ -52,6 +54,7 @@ def pam(
             judges swaps on a sample, so its time grows in proportion to n. "auto" is classic up
             to 2,000 profiles, fast up to 50,000, and sampled beyond.
         weights: A positive weight for each profile.
+        checkpoint: A path where progress is kept. The same call resumes from it.
         random_state: Seeds the samples.
 
     Returns:
@@ -71,7 +74,9 @@ def pam(
     points = partitions.defined_profiles(distances)
     weights = None if weights is None else _checked_weights(in_order(weights, names))[points]
     k, rng = partitions.checked_k(k, len(points)), np.random.default_rng(random_state)
-    found = solve(distances.source, points, k, method, rng, weights)
+    job = distances.source.facts.fingerprint, k, method, weights, random_state
+    journal = Journal(checkpoint, *job, what="PAM")
+    found = solve(distances.source, points, k, method, rng, weights, journal)
     return as_result(distances, points, found, random_state)
 
 
@@ -132,6 +137,7 @@ def solve(
     method: str,
     rng: np.random.Generator,
     weights: Array = None,
+    journal: Journal | None = None,
 ) -> Partition:
     """PAM on the profiles of `source` at the ascending positions `points`."""
     weights = np.ones(len(points)) if weights is None else weights
@@ -141,18 +147,23 @@ def solve(
         matrix = filling.in_memory(partitions.among(source, points)).matrix
         medoids = Medoids.built(matrix, np.arange(len(points)), weights, k)
     elif ran == "fast":
-        medoids = swap_optimal(for_reuse(source), points, k, weights, rng)
+        medoids = swap_optimal(for_reuse(source), points, k, weights, rng, journal=journal)
     else:
-        return _sampled(source, points, k, weights, rng)
+        return _sampled(source, points, k, weights, rng, journal or Journal())
     labels, order = partitions.by_first_appearance(medoids.nearest())
     return Partition(labels, points[order], medoids.loss, ran, True)
 
 
 def _sampled(
-    source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator
+    source: Source,
+    points: Array,
+    k: int,
+    weights: Array,
+    rng: np.random.Generator,
+    journal: Journal,
 ) -> Partition:
     source = for_reuse(source) if source.by_passes else source
-    medoids = sampled.medoids_of(source, points, k, weights, rng)
+    medoids = sampled.medoids_of(source, points, k, weights, rng, journal)
     slots, reach = sampled.assigned(source, points, medoids)
     slots[np.searchsorted(points, medoids)] = np.arange(k)
     labels, order = partitions.by_first_appearance(slots)

@@ -4,18 +4,21 @@ A small sample is solved to the end, which settles where the medoids go. Then ea
 members are screened on growing samples of the cluster, and the survivors are offered as swaps.
 """
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from daskcorr.cluster.shortlists import firsts, swap_optimal
 from daskcorr.cluster.swaps import Medoids, no_state
+from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels.groups import capped_sums
 from daskcorr.kernels.medoids import nearest_two
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.reuse import for_reuse, is_cheap
-from daskcorr.pairwise.sources import Held, Source
-from daskcorr.runtime import memory, tiling
+from daskcorr.pairwise.sources import Held, Selection, Source, part, positions
+from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
@@ -27,7 +30,8 @@ _OFFERED = 256
 _ROUNDS = 4
 _SETTLED = 3e-4
 _KICKS = 3
-_PIECE = 16_384
+_PIECE = 8_192
+_SCREENED_AT_ONCE = 2**17
 
 
 def sample_size(k: int) -> int:
@@ -52,23 +56,34 @@ def _drawn(weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, 
     return chosen, np.maximum(weights[chosen], priority[order[size]])
 
 
+def _in_spans(function: Any, source: Source, points: Array, step: int, *shared: Any) -> list[Any]:
+    """`function` of each `step` points. Tasks name only their place, so graphs stay small."""
+    everyone = slice(0, source.n) if len(points) == source.n else points
+    shared = function, source, everyone, *shared
+    spans = tiling.spans(len(points), step)
+    return run(_of_span, spans, *shared, local=source.is_local, label="PAM")
+
+
+def _of_span(function: Any, source: Source, everyone: Selection, *rest: Any) -> Any:
+    return function(source, positions(part(everyone, rest[-1])), *rest[:-1])
+
+
 def assigned(source: Source, points: Array, medoids: Array) -> tuple[Array, Array]:
     """For each of `points`, the first of the nearest `medoids`, and the distance to it."""
-    step = max(memory.allowance(8 * len(medoids) * _PIECE, 0.25) // (8 * len(medoids)), 16)
     seconds = len(points) * max(len(medoids), 32) * source.pair_seconds
-    tasks = tiling.task_spans(len(points), seconds, multiple=1024, local=source.is_local)
-    found = run(
-        _assign, [points[span] for span in tasks], source, medoids, step, local=source.is_local
-    )
-    slots, reach = zip(*(piece for pieces in found for piece in pieces), strict=True)
+    step = tiling.task_spans(len(points), seconds, multiple=1024, local=source.is_local)[0].stop
+    slots, reach = zip(*_in_spans(_assign, source, points, step, medoids), strict=True)
     return np.concatenate(slots), np.concatenate(reach)
 
 
-def _assign(source: Source, medoids: Array, step: int, points: Array) -> list[tuple[Array, Array]]:
-    states = (
-        nearest_two(source.tile(medoids, points[span])) for span in tiling.spans(len(points), step)
-    )
-    return [(slots[0].copy(), reach[0].astype(source.dtype)) for slots, reach in states]
+def _assign(source: Source, points: Array, medoids: Array) -> tuple[Array, Array]:
+    k, n = len(medoids), len(points)
+    step = max(memory.allowance(8 * k * _PIECE, 0.25) // (8 * k), 16)
+    slots, reach = np.empty(n, np.int32), np.empty(n, source.dtype)
+    for span in tiling.spans(n, step):
+        state = nearest_two(source.tile(medoids, points[span]))
+        slots[span], reach[span] = state[0][0], state[1][0]
+    return slots, reach
 
 
 @dataclass(frozen=True)
@@ -81,24 +96,35 @@ class _Panel:
     starts: Array
 
 
-def _scores(source: Source, panel: _Panel, task: tuple[Array, Array]) -> Array:
+def _scores(source: Source, panel: _Panel, candidates: Array, clusters: Array) -> Array:
     """What each candidate would cost the judges of its own cluster."""
-    candidates, clusters = task
-    view = (
-        source.view(panel.points, candidates)
-        if source.is_at_hand
-        else Held(source, panel.points, candidates)
-    )
     scores, order = np.zeros(len(candidates)), np.argsort(clusters, kind="stable")
+    held = None if source.is_at_hand else Held(source, panel.points, candidates)
     for members in np.split(order, np.flatnonzero(np.diff(clusters[order])) + 1):
         start, stop = panel.starts[clusters[members[0]] :][:2]
         for judges in tiling.spans(stop, 512, start):
-            for some in tiling.spans(len(members), 1024):
-                tile = view.tile(judges, members[some])
-                scores[members[some]] += capped_sums(
-                    tile, panel.caps[judges], panel.weights[judges]
-                )
+            for some in (members[span] for span in tiling.spans(len(members), 1024)):
+                at = panel.points[judges], candidates[some]
+                tile = held.tile(judges, some) if held else source.tile(*at)
+                scores[some] += capped_sums(tile, panel.caps[judges], panel.weights[judges])
     return scores
+
+
+def _survivors(
+    source: Source, candidates: Array, medoids: Array, panels: list[_Panel]
+) -> tuple[Array, Array, Array]:
+    """The best few of each cluster among `candidates`, with their clusters and scores."""
+    source, k = source.holding(candidates), len(medoids)
+    clusters = _assign(source, candidates, medoids)[0].astype(np.min_scalar_type(k))
+    for panel in panels:
+        each, step = 8 * len(panel.points), len(candidates)
+        step = step if source.is_at_hand else max(memory.allowance(1024 * each, 0.5) // each, 1)
+        spans = tiling.spans(len(candidates), step)
+        scores = np.concatenate([_scores(source, panel, candidates[s], clusters[s]) for s in spans])
+        share = np.bincount(clusters, minlength=k) // 8 * (panel is not panels[-1])
+        kept = np.sort(firsts(clusters, np.argsort(scores), np.maximum(share, _SURVIVORS)))
+        candidates, clusters, scores = candidates[kept], clusters[kept], scores[kept]
+    return candidates, clusters, scores
 
 
 def _screened(
@@ -106,25 +132,16 @@ def _screened(
 ) -> Array:
     """The members of each cluster that would serve it best as its medoid."""
     k, (slots, reach) = len(medoids.chosen), medoids.state
-    candidates, clusters = points, assigned(source, points, medoids.chosen)[0]
-    shuffled = rng.permutation(len(judges))
+    shuffled, panels = rng.permutation(len(judges)), []
     for size in _SCREENS:
         seated = firsts(slots[0], shuffled, np.full(k, size))
         starts = np.searchsorted(slots[0, seated], np.arange(k + 1))
-        panel = _Panel(judges[seated], reach[1, seated], medoids.weights[seated], starts)
-        step = min(_PIECE * _SCREENS[0] * 8 // size, _PIECE * 2, max(len(candidates) // 8, 1))
-        if not source.is_at_hand:
-            step = max(memory.allowance(8 * len(seated) * 1024, 0.5) // (8 * len(seated)), 1)
-        tasks = [(candidates[span], clusters[span]) for span in tiling.spans(len(candidates), step)]
-        scores = np.concatenate(
-            run(_scores, tasks, source, panel, local=source.is_local, label="PAM")
-        )
-        share = (
-            np.bincount(clusters, minlength=k) // 8 if size != _SCREENS[-1] else np.zeros(k, int)
-        )
-        kept = np.sort(firsts(clusters, np.argsort(scores), np.maximum(share, _SURVIVORS)))
-        candidates, clusters = candidates[kept], clusters[kept]
-    return candidates
+        panels.append(_Panel(judges[seated], reach[1, seated], medoids.weights[seated], starts))
+    # The problem alone sets the spans, since each keeps its own best.
+    step = -(-len(points) // (2 * -(-len(points) // (2 * _SCREENED_AT_ONCE))))
+    found = _in_spans(_survivors, source, points, step, medoids.chosen, panels)
+    candidates, clusters, scores = map(np.concatenate, zip(*found, strict=True))
+    return candidates[np.sort(firsts(clusters, np.argsort(scores), np.full(k, _SURVIVORS)))]
 
 
 def _best_on_sample(sample: Source, k: int, weights: Array, rng: np.random.Generator) -> Array:
@@ -151,7 +168,12 @@ def _best_on_sample(sample: Source, k: int, weights: Array, rng: np.random.Gener
 
 
 def medoids_of(
-    source: Source, points: Array, k: int, weights: Array, rng: np.random.Generator
+    source: Source,
+    points: Array,
+    k: int,
+    weights: Array,
+    rng: np.random.Generator,
+    journal: Journal,
 ) -> Array:
     """Positions in `source` of k medoids for `points`."""
     # A stream of its own: rows simulated or sampled with the same seed would bias the samples.
@@ -160,26 +182,41 @@ def medoids_of(
     many, many_weights = _drawn(weights, max(JUDGES, sample_size(k)), rng)
     few, judges = points[few], points[many]
     source = source.holding(judges)
-    sample = source.compact(few)
-    sample = sample if is_cheap(sample) else for_reuse(sample)
 
     def judged(chosen: Array) -> Medoids:
-        return Medoids(chosen, filling.rectangle(source, chosen, judges), many_weights)
+        return Medoids(chosen, filling.rectangle(source, chosen, judges, local=True), many_weights)
 
-    # A finer partition brings the best candidates from outside: a rare type gets its own cluster.
-    more = min(k + k // 2 + 3, len(few))
-    finer = swap_optimal(sample, np.arange(len(few)), more, few_weights, rng).chosen
-    medoids = judged(few[_best_on_sample(sample, k, few_weights, rng)])
-    del sample
-    outsiders = _screened(source, points, judges, judged(few[finer]), rng)
-    for _ in range(_ROUNDS):
+    def on_the_sample() -> Array:
+        # A finer partition brings the best candidates from outside: a rare type gets its own.
+        sample = source.compact(few)
+        sample = sample if is_cheap(sample) else for_reuse(sample)
+        more = min(k + k // 2 + 3, len(few))
+        finer = swap_optimal(sample, np.arange(len(few)), more, few_weights, rng).chosen
+        return few[np.r_[_best_on_sample(sample, k, few_weights, rng), finer]]
+
+    def improved(chosen: Array) -> Array:
+        """The medoids after a round of swaps, then whether those gained too little for another."""
+        medoids = judged(chosen)
         before = medoids.loss
         candidates = np.union1d(outsiders, _screened(source, points, judges, medoids, rng))
         batches = np.array_split(rng.permutation(candidates), -(-len(candidates) // _OFFERED))
         for batch in batches * min(len(batches), 2):
-            block = filling.rectangle(source, judges, batch)
+            with place.staying(
+                is_cheap(source) and not source.device
+            ):  # its results are larger than its work
+                block = filling.rectangle(source, judges, batch)
             medoids.descend(medoids.table(block), block, batch)
             del block
-        if medoids.loss >= before * (1 - _SETTLED):
+        return np.r_[medoids.chosen, medoids.loss >= before * (1 - _SETTLED)]
+
+    with place.staying(is_cheap(source) and sample_size(k) == SOLVED and not source.device):
+        chosen, finer = np.split(journal.once("sample", on_the_sample, rng), [k])
+    outsiders = journal.once(
+        "outsiders", lambda: _screened(source, points, judges, judged(finer), rng), rng
+    )
+    for turn in range(_ROUNDS):
+        found = journal.once(f"round-{turn}", functools.partial(improved, chosen), rng)
+        chosen = found[:-1]
+        if found[-1]:
             break
-    return np.sort(medoids.chosen)
+    return np.sort(chosen)

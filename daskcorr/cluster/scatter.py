@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -88,6 +88,13 @@ class _Sums(sweeps.Reducer):
                 kernels.reduce_rows(
                     how, sums, tile.matrix, tile.lines, tile.left, cells[tile.band], ones
                 )
+
+    def fold_tensor(self, state: Any, band: slice, tile: Any) -> None:
+        from daskcorr.kernels.tensors import folds
+
+        for cells in self.cells:
+            for how, sums in zip(self.powers, state, strict=True):
+                folds.reduce_rows(how, sums, tile, cells[band], np.ones(len(tile)))
 
     def finish(self, state: Array, cols: slice) -> Array:
         found, each = np.zeros((3, len(self.own), state.shape[2])), np.arange(state.shape[2])

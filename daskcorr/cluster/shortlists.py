@@ -3,6 +3,7 @@
 import numpy as np
 
 from daskcorr.cluster.swaps import Medoids, no_state
+from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels.medoids import TIE, best_losses
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.sources import Source
@@ -18,6 +19,7 @@ def swap_optimal(
     weights: Array,
     rng: np.random.Generator,
     start: Array = None,
+    journal: Journal | None = None,
 ) -> Medoids:
     """Swap within a shortlist until it is spent, then sweep all candidates for the next one."""
     n = len(points)
@@ -27,11 +29,14 @@ def swap_optimal(
         rows = slice(0, n) if n == source.n else points
         return filling.rectangle(source, rows, points[candidates])
 
+    journal = journal or Journal()
+    start = journal.arrays.get("medoids", start)
     shortlist = np.sort(rng.choice(n, size, replace=False) if start is None else start)
     medoids = Medoids.built(distances_to(shortlist), shortlist, weights, k)
     # The best candidates of every cluster: those that lose a little now may gain after a swap.
     each = np.full(k, max(SHORTLIST // k, 3))
-    if n > 8 * size:  # an eighth of a sweep finds most swaps, and leaves the full one few to redo
+    # An eighth of a sweep finds most swaps, and leaves the full one few to redo.
+    if n > 8 * size and not journal.arrays:
         sample = rng.choice(n, n // 8, replace=False)
         losses = best_losses(medoids.estimated(source, points, sample))[points]
         shortlist = np.sort(firsts(medoids.state[0][0], np.argsort(losses), each))
@@ -39,6 +44,7 @@ def swap_optimal(
         medoids.descend(medoids.table(block), block, shortlist)
     table, swept = None, no_state(n)
     while True:
+        journal.note({"medoids": medoids.chosen.copy()})
         table = medoids.swept(source, points, table, swept)
         swept = medoids.state[0].copy(), medoids.state[1].copy()
         losses = best_losses(table)[points]

@@ -1,6 +1,7 @@
 """A set of medoids that improves itself by swaps. `kernels.medoids` explains the table."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -98,3 +99,8 @@ class _TableChange(sweeps.Reducer):
     def fold(self, state: Array, tile: sweeps.Tile) -> None:
         slots, terms = self.slots[tile.band], self.terms[tile.band]
         kernels.apply_changes(state, tile.matrix, tile.lines, tile.left, slots, terms)
+
+    def fold_tensor(self, state: Any, band: slice, tile: Any) -> None:
+        from daskcorr.kernels.tensors import folds
+
+        folds.apply_changes(state, tile, self.slots[band], self.terms[band])

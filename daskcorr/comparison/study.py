@@ -1,7 +1,6 @@
 """`dc.compare`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -18,6 +17,7 @@ from daskcorr.io.containers import as_table, paths_in
 from daskcorr.io.stores import digest
 from daskcorr.io.table import AXES, Table
 from daskcorr.metrics import Metric, get_metric
+from daskcorr.runtime.locations import located
 from daskcorr.runtime.progress import progress
 from daskcorr.selection import CRITERIA
 from daskcorr.types import PathLike
@@ -146,7 +146,7 @@ def named(datasets: Any) -> dict[str, Any]:
         found = {str(name): data for name, data in datasets.items()}
     else:
         datasets = datasets if isinstance(datasets, list | tuple) else [datasets]
-        paths = [Path(path) for path in paths_in(datasets)]
+        paths = [located(path) for path in paths_in(datasets)]
         names = short_names(paths) if paths else [f"data_{at}" for at in range(len(datasets))]
         found = dict(zip(names, datasets, strict=True))
     if not found:

@@ -2,13 +2,13 @@
 
 import io
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from daskcorr.errors import InputError
 from daskcorr.io.formats import grids
+from daskcorr.runtime.locations import located
 from daskcorr.types import PathLike
 
 _TAGS = re.compile(
@@ -26,7 +26,7 @@ class Ontology(NamedTuple):
 
 
 def _text(path: PathLike) -> str:
-    with grids.opened(Path(path).expanduser().absolute(), "rb") as file:
+    with grids.opened(located(path), "rb") as file:
         return io.TextIOWrapper(file, "utf-8-sig", "replace").read()
 
 

@@ -17,9 +17,9 @@ from daskcorr.io import blocks, stores
 from daskcorr.io.channels import Channels
 from daskcorr.io.staging import accessible, staged
 from daskcorr.io.table import as_names
-from daskcorr.runtime import memory, tiling
+from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
-from daskcorr.runtime.scratch import free_bytes
 from daskcorr.types import Array
 
 KIND = "images"
@@ -46,22 +46,23 @@ def write(tables: Channels, painter: Painter, path: Path, attrs: Any) -> None:
     root = stores.begin(path, KIND, "", ["images", "obs"], attrs)
     stores.write_variables(root, {"obs": xr.Variable("obs", tables[0].obs_names.to_numpy())})
     layout = {"shape": (n, *one), "chunks": (step, *one), "dtype": "float32", "fill_value": np.nan}
-    array = stores.create_array(root, "images", _DIMS, **layout)
+    stores.create_array(root, "images", _DIMS, **layout)
     tables = [accessible(staged(table), memory.allowance(2**26, 0.25)) for table in tables]
     sources = [table.runs if table.is_lazy else table.values for table in tables]
     spans = tiling.spans(n, step * _CHUNKS_A_TASK)
     local = not all(table.is_lazy for table in tables)
-    run(_write_rows, spans, sources, painter, array, label="images", local=local)
+    run(_write_rows, spans, sources, painter, path, label="images", local=local)
     stores.finish(root)
 
 
-def _write_rows(sources: list[Any], painter: Painter, array: Any, span: slice) -> None:
+def _write_rows(sources: list[Any], painter: Painter, path: Path, span: slice) -> None:
+    place.require_visible(path)
     rows = np.arange(tiling.size(span))
     images = painter.empty(len(rows))
     for channel, source in enumerate(sources):
         block = source.read(span) if hasattr(source, "read") else blocks.row_range(source, span)
         painter.paint(channel, blocks.as_block(block), rows, images, rows)
-    array.with_config({"write_empty_chunks": True})[span] = images
+    stores.group(path, "r+")["images"].with_config({"write_empty_chunks": True})[span] = images
 
 
 def read(path: Path) -> xr.DataArray:
@@ -109,4 +110,5 @@ def _write_pictures(
     values = (images[span].compute(scheduler="sync") - limits[0]) / (limits[1] - limits[0] or 1)
     greys = np.rint(255 * values.clip(0, 1)).astype(np.uint8).reshape(-1, *images.shape[2:])
     for number, grey in enumerate(greys, span.start * images.shape[1]):
-        Image.fromarray(grey).save(paths[number])
+        with paths[number].open("wb") as file:
+            Image.fromarray(grey).save(file, "PNG")

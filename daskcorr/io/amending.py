@@ -18,13 +18,15 @@ from daskcorr.errors import BudgetError, InputError
 from daskcorr.io import annotated
 from daskcorr.io.table import AXES
 from daskcorr.runtime import memory
-from daskcorr.runtime.scratch import free_bytes
+from daskcorr.runtime.locations import free_bytes, is_remote
 
 _ORDER = "column-order"
 
 
 def require_amendable(path: Path) -> None:
     """Refuse all but a writable h5ad file or zarr folder of a current anndata."""
+    if is_remote(path):
+        raise InputError(f"{path} cannot be changed safely in an object store; annotate a copy")
     is_current = False
     if path.is_dir() or path.suffix.lower() == ".h5ad":
         with annotated.opened(path) as root:

@@ -17,10 +17,13 @@ from scipy import sparse
 
 from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks, chunks, runs
-from daskcorr.runtime import memory, tiling
+from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime.locations import for_zarr, is_remote
 from daskcorr.types import Array
 
+UNFINISHED = "unfinished-conversion"
 _READ_BYTES = 2**25
+_IN_BLOCKS: Any = {"block_size": 2**22, "cache_type": "blockcache"}
 _FAULTS = (OSError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile)
 _GROUPS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
 _SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
@@ -39,18 +42,21 @@ def _naming(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Any]:
     """The root of an h5ad file or zarr store. A failure inside names the file."""
-    with _naming(path):
+    place.require_visible(path)
+    with _naming(path), contextlib.ExitStack() as stack:
         if path.is_dir():
             import zarr
 
             try:  # consolidated metadata may be stale, and one odd entry in it would spoil all
-                root: Any = zarr.open_group(path, mode="r", use_consolidated=False)
+                root: Any = zarr.open_group(for_zarr(path), mode="r", use_consolidated=False)
             except (zarr.errors.ContainsArrayError, zarr.errors.GroupNotFoundError):
-                root = zarr.open_array(path, mode="r")
+                root = zarr.open_array(for_zarr(path), mode="r")
             yield root
         elif path.suffix.lower() == ".zip":
             import zarr
 
+            if is_remote(path):
+                raise InputError(f"{path} is zipped; unpack it, or copy it to a disk")
             with zarr.storage.ZipStore(path, mode="r") as store, zipfile.ZipFile(path) as archive:
                 names = (Path(name) for name in archive.namelist())
                 marks = [name for name in names if name.name in ("zarr.json", ".zgroup")]
@@ -61,7 +67,8 @@ def opened(path: Path) -> Iterator[Any]:
         else:
             import h5py
 
-            with h5py.File(path, "r") as file:
+            source = stack.enter_context(path.open("rb", **_IN_BLOCKS)) if is_remote(path) else path
+            with h5py.File(source, "r") as file:
                 yield file
 
 
@@ -169,6 +176,10 @@ class _Element:
     grain: int = 0
     ahead: tuple[runs.ArrayCursor, ...] = ()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Open arrays stay behind: they would carry credentials, and hide a path that is absent."""
+        return {name: value for name, value in vars(self).items() if name != "_zarr_arrays"}
+
     def _arrays(self, root: Any) -> list[Any]:
         element = root[self.key] if self.key else root
         return (
@@ -184,7 +195,7 @@ class _Element:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[list[Any]]:
-        if self.path.is_dir():
+        if "_zarr_arrays" in vars(self) or self.path.is_dir():
             with _naming(self.path):
                 yield self._zarr_arrays
         else:

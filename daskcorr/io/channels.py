@@ -1,6 +1,5 @@
 """Several tables of the same samples, and the rows of each by position."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -13,6 +12,7 @@ from daskcorr.io.containers import as_table
 from daskcorr.io.staging import accessible
 from daskcorr.io.table import Table, is_unnamed
 from daskcorr.runtime import memory
+from daskcorr.runtime.locations import is_path
 from daskcorr.types import Array
 
 Channels: TypeAlias = list[Table]
@@ -28,7 +28,7 @@ def as_channels(data: Any, **choice: Any) -> Channels:
 
 
 def _is_table(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike) or len(getattr(item, "shape", ())) == 2
+    return is_path(item) or len(getattr(item, "shape", ())) == 2
 
 
 def _aligned(table: Table, first: Table) -> Table:

@@ -1,38 +1,88 @@
 """A long job's progress, in a store that only the same job picks up."""
 
-from collections.abc import Mapping
+import json
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import dask
+import numpy as np
 import xarray as xr
 
 from daskcorr.errors import StoreError
 from daskcorr.io import stores
-from daskcorr.types import PathLike
+from daskcorr.runtime import locations
+from daskcorr.types import Array, PathLike
 
 _KIND = "checkpoint"
+_SECONDS_APART = 10
+_WORK_FOR_A_WRITE = 20
 
 
 class Checkpoint:
     """The store at `path`, for the job of this fingerprint, which messages call `what`."""
 
     def __init__(self, path: PathLike, job: str, what: str) -> None:
-        self.path, self.job, self.what = Path(path).expanduser().absolute(), job, what
+        self.path, self.job, self.what = locations.located(path), job, what
+        self._written, self._cost = time.monotonic(), 0.0
+
+    def _copies(self) -> list[Path]:
+        """An object store cannot swap one store for another at once, so there it is kept twice."""
+        spare = self.path.with_name(f"{self.path.name}.spare")
+        return [spare, self.path] if locations.is_remote(self.path) else [self.path]
 
     def read(self) -> xr.Dataset | None:
         """What was last written in full, if anything. Any other store there is refused."""
-        stores.claim(self.path, None, overwrite=True)
-        mark = stores.read_mark(self.path)
-        if not mark or (mark["kind"] == _KIND and not mark["complete"]):
-            return None
-        saved = stores.read_dataset(self.path) if mark["kind"] == _KIND else xr.Dataset()
-        if saved.attrs.get("job") != self.job:
-            raise StoreError(
-                f"{self.path} is not a checkpoint of this {self.what}; choose another path"
-            )
-        return saved
+        for path in self._copies():
+            stores.claim(path, None, overwrite=True)
+            mark = stores.read_mark(path)
+            if mark and (mark["kind"] != _KIND or mark["complete"]):
+                saved = stores.read_dataset(path) if mark["kind"] == _KIND else xr.Dataset()
+                if saved.attrs.get("job") != self.job:
+                    raise StoreError(
+                        f"{path} is not a checkpoint of this {self.what}; choose another path"
+                    )
+                return saved
+        return None
+
+    @property
+    def is_due(self) -> bool:
+        """Whether enough work has been done since the last write to be worth another."""
+        wait = dask.config.get("daskcorr.checkpoint-seconds", None)
+        wait = max(_SECONDS_APART, _WORK_FOR_A_WRITE * self._cost) if wait is None else wait
+        return bool(time.monotonic() >= self._written + wait)
 
     def write(self, variables: Mapping[str, Any]) -> None:
         """Replace the progress by these variables of a Dataset."""
-        dataset = xr.Dataset(variables, attrs={"job": self.job})
-        stores.write_dataset(dataset, _KIND, path=self.path, overwrite=True)
+        dataset, started = xr.Dataset(variables, attrs={"job": self.job}), time.monotonic()
+        for path in self._copies():
+            stores.write_dataset(dataset, _KIND, path=path, overwrite=True)
+        self._written = time.monotonic()
+        self._cost = self._written - started
+
+
+class Journal:
+    """Named arrays that a job has worked out. With a path, they are stored when that is due."""
+
+    def __init__(self, path: PathLike | None = None, *job: Any, what: str = "job") -> None:
+        self._store = None if path is None else Checkpoint(path, stores.digest(*job), what)
+        saved = self._store and self._store.read()
+        self.arrays = {str(name): x.to_numpy() for name, x in (saved or {}).items()}
+
+    def note(self, arrays: Mapping[str, Array], *, now: bool = False) -> None:
+        """Add or replace entries."""
+        self.arrays |= arrays
+        if self._store and (now or self._store.is_due):
+            self._store.write(stores.as_variables(self.arrays))
+
+    def once(self, name: str, work: Callable[[], Array], rng: np.random.Generator) -> Array:
+        """The result of `work`, which is skipped if it was done. `rng` is left as after it."""
+        if self._store is None:
+            return work()
+        if name in self.arrays:
+            rng.bit_generator.state = json.loads(self.arrays[f"{name}-rng"][0])
+        else:
+            found, state = work(), json.dumps(rng.bit_generator.state)
+            self.note({name: found, f"{name}-rng": np.array([state], object)})
+        return self.arrays[name].copy()

@@ -1,6 +1,5 @@
 """Every kind of `data` that the interface takes, turned into a `Table`."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from daskcorr.io import annotated, atlases, objects
 from daskcorr.io.formats import files, sheets
 from daskcorr.io.formats.options import Reading
 from daskcorr.io.table import Table
+from daskcorr.runtime.locations import is_path
 
 
 def read(
@@ -41,7 +41,7 @@ def read(
             10x file.
     """
     adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
-    if isinstance(path, str | os.PathLike) and files.is_anndata(found := files.existing(path)):
+    if is_path(path) and files.is_anndata(found := files.existing(path)):
         annotated.add_the_rest(adata, found)
     return adata
 
@@ -95,7 +95,7 @@ def as_table(
 def paths_in(data: Any) -> list[Any]:
     """The paths, if `data` is one or a list of them."""
     several = list(data) if isinstance(data, list | tuple) else [data]
-    return several if all(isinstance(one, str | os.PathLike) for one in several) else []
+    return several if all(map(is_path, several)) else []
 
 
 def has_layers(data: Any) -> bool:

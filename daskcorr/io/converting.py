@@ -13,10 +13,11 @@ from anndata.io import write_elem
 from numcodecs import Blosc
 
 from daskcorr.errors import StoreError
-from daskcorr.io import blocks, objects
+from daskcorr.io import annotated, blocks, objects
 from daskcorr.io.staging import staged
 from daskcorr.io.stores import digest
 from daskcorr.io.table import Table
+from daskcorr.runtime import locations
 from daskcorr.types import Array
 
 _CHUNK_VALUES = 2**18
@@ -25,8 +26,11 @@ _GROUPS = ("layers", "obsm", "obsp", "varp")
 
 
 def write(adata: Any, path: Path, *, overwrite: bool = False) -> None:
-    """Write the store whole or not at all. Only an unchanged earlier conversion is replaced."""
+    """Write the store, over nothing but an unchanged earlier conversion."""
     check(path, overwrite=overwrite)
+    if locations.is_remote(path):
+        locations.remove_tree(path)
+        return _write(adata, path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
         draft = Path(folder, "new")
@@ -35,6 +39,7 @@ def write(adata: Any, path: Path, *, overwrite: bool = False) -> None:
         if path.exists():
             path.rename(Path(folder, "replaced"))
         draft.rename(path)
+    return None
 
 
 def check(path: Path, *, overwrite: bool) -> None:
@@ -42,7 +47,10 @@ def check(path: Path, *, overwrite: bool) -> None:
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     mark = path / ".zattrs"
-    if not mark.is_file() or _listing(path) not in mark.read_text(errors="replace"):
+    said = mark.read_bytes().decode(errors="replace") if mark.is_file() else ""
+    if annotated.UNFINISHED in said:
+        return
+    if _listing(path) not in said:
         raise StoreError(f"{path} exists and is not as daskcorr left it; choose another path")
     if not overwrite:
         raise StoreError(f"{path} exists; choose another path, or add --overwrite")
@@ -50,15 +58,15 @@ def check(path: Path, *, overwrite: bool) -> None:
 
 def _listing(path: Path) -> str:
     """A fingerprint of the names and sizes of a store's files, but for its own metadata."""
-    own = path / ".zattrs", path / ".zmetadata"
-    files = sorted(one for one in path.rglob("*") if one.is_file() and one not in own)
-    return digest([(one.relative_to(path).as_posix(), one.stat().st_size) for one in files])
+    sizes = locations.files_under(path)
+    return digest({name: sizes[name] for name in sizes.keys() - {".zattrs", ".zmetadata"}})
 
 
 def _write(adata: Any, path: Path) -> None:
     """Format 2, which every anndata reads."""
-    root = zarr.create_group(path, zarr_format=2)
-    root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+    root = zarr.create_group(
+        locations.for_zarr(path), zarr_format=2, attributes={annotated.UNFINISHED: 1}
+    )
     with anndata.settings.override(allow_write_nullable_strings=True):
         for axis in ("obs", "var"):
             frame = getattr(adata, axis).copy()
@@ -80,10 +88,10 @@ def _write(adata: Any, path: Path) -> None:
                 _stream(root, key, objects.from_matrix(values))
             else:
                 write_elem(root, key, values)
-    root.attrs[_MARK] = _listing(path)
+    root.attrs.put({"encoding-type": "anndata", "encoding-version": "0.1.0", _MARK: _listing(path)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        zarr.consolidate_metadata(path)
+        zarr.consolidate_metadata(locations.for_zarr(path))
 
 
 def _stream(root: Any, key: str, table: Table) -> None:

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 
 from daskcorr.errors import StoreError
 from daskcorr.io import stores
+from daskcorr.runtime import locations
 
 MANIFEST = ".daskcorr.json"
 _CHECKPOINT = ".daskcorr-checkpoint-"
@@ -16,7 +19,7 @@ _CHECKPOINT = ".daskcorr-checkpoint-"
 
 def refuse_overlap(source: Path, output: Path) -> None:
     """Refuse output that is the input, or lies inside it."""
-    if output.resolve().is_relative_to(source.resolve()):
+    if f"{output.resolve()}/".startswith(f"{str(source.resolve()).rstrip('/')}/"):
         raise StoreError(
             f"the output {output} would be written over the input; choose another path"
         )
@@ -39,12 +42,11 @@ class OutputFolder:
     @property
     def checkpoint(self) -> Path:
         """Where this job keeps its progress, until its results are written."""
-        return self.path / f"{_CHECKPOINT}{self.fingerprint[:16]}.zarr"
+        return self.checkpoint_of("main")
 
-    @property
-    def checkpoints(self) -> tuple[Path, Path]:
-        """`checkpoint`, and one for a second long step."""
-        return self.checkpoint, self.checkpoint.with_suffix(".2.zarr")
+    def checkpoint_of(self, step: str) -> Path:
+        """`checkpoint`, for one of several long steps."""
+        return self.path / f"{_CHECKPOINT}{self.fingerprint[:16]}-{step}.zarr"
 
     def check(self, *, overwrite: bool) -> None:
         """Refuse before any work is done, and write nothing."""
@@ -69,18 +71,16 @@ class OutputFolder:
     def open(self) -> None:
         """Take the folder over, once the results are ready."""
         outdated = {*self._manifest()["files"]} - {*self.names}  # they would pass for ours
-        self.path.mkdir(parents=True, exist_ok=True)
+        locations.make_folder(self.path)
         folders = {Path(name).parts[0] for name in outdated if "/" in name}
         inner = [
-            e
-            for e in self.path.iterdir()
-            if e.name in folders and e.is_dir() and not e.is_symlink()
+            e for e in self._entries() if e.name in folders and e.is_dir() and not e.is_symlink()
         ]
-        for entry in [e for folder in (self.path, *inner) for e in folder.iterdir()]:
-            if entry.relative_to(self.path).as_posix() in outdated:
+        for entry in [*self._entries(), *(e for folder in inner for e in folder.iterdir())]:
+            if "/".join(entry.parts[len(self.path.parts) :]) in outdated:
                 stores.remove(entry) if entry.is_dir() else entry.unlink()
         for folder in inner:
-            if not any(folder.iterdir()):
+            if not locations.is_remote(folder) and not any(folder.iterdir()):
                 folder.rmdir()
         manifest = {"format": 1, "fingerprint": self.fingerprint, "files": list(self.names)}
         with self.file(MANIFEST) as path:
@@ -88,12 +88,24 @@ class OutputFolder:
 
     def close(self) -> None:
         """Drop the checkpoints, now that the results stand."""
-        for path in self.checkpoints:
-            stores.remove(path)
+        for path in self._entries():
+            if path.name.startswith(_CHECKPOINT + self.fingerprint[:16]):
+                stores.remove(path)
+            elif path.name.startswith(f".{_CHECKPOINT}{self.fingerprint[:16]}"):  # a killed write
+                locations.remove_tree(path)
+
+    def _entries(self) -> list[Path]:
+        return list(self.path.iterdir()) if self.path.exists() else []
 
     @contextlib.contextmanager
     def file(self, name: str) -> Iterator[Path]:
         """A path to write to, which becomes `name` only if all goes well."""
+        if locations.is_remote(self.path):
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder, "draft")
+                with Path(folder, "draft").open("rb") as file, (self.path / name).open("wb") as to:
+                    shutil.copyfileobj(file, to)
+            return
         draft = self.path / f".{name}.partial"
         try:
             yield draft

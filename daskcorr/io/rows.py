@@ -24,12 +24,12 @@ class DiskRows:
         self.shape, self.dtype = (spans[-1].stop, width), np.dtype(dtype)
         self._row_bytes = width * self.dtype.itemsize
         self._scratch = Scratch(self.shape[0] * self._row_bytes, what)
-        self._held: tuple[Array, Array] | None = None
+        self._held: list[tuple[Array, Array]] = []
 
     def holding(self, rows: Array) -> "DiskRows":
-        """The same matrix, with the ascending `rows` kept in memory."""
-        twin = copy.copy(self)
-        twin._held = rows, self[rows]
+        """The same matrix, with the ascending `rows` kept in memory too."""
+        twin, is_run = copy.copy(self), rows[-1] - rows[0] == len(rows) - 1
+        twin._held = [(rows, self[slice(rows[0], rows[-1] + 1) if is_run else rows]), *self._held]
         return twin
 
     def write(self, top: int, values: Array, left: int = 0) -> None:
@@ -44,10 +44,13 @@ class DiskRows:
                 file.write(line.data)
 
     def __getitem__(self, rows: Array) -> Array:
-        if self._held and not isinstance(rows, slice):
-            places = np.searchsorted(self._held[0][:-1], rows)
-            if (self._held[0][places] == rows).all():
-                return self._held[1].take(places, axis=0)
+        for held, values in () if isinstance(rows, slice) else self._held:
+            is_run = held[-1] - held[0] == len(held) - 1
+            places = (
+                (rows - held[0]).clip(0, len(held) - 1) if is_run else held[:-1].searchsorted(rows)
+            )
+            if (held[places] == rows).all():
+                return values.take(places, axis=0)
         wanted = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         out, order = np.empty((len(wanted), self.shape[1]), self.dtype), np.argsort(wanted)
         numbers = np.searchsorted(self.starts, wanted[order], "right") - 1

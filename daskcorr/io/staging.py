@@ -19,27 +19,34 @@ from daskcorr.io.moments import gene_moments
 from daskcorr.io.reader import BlockReader
 from daskcorr.io.table import Table
 from daskcorr.runtime import memory, place, tiling
-from daskcorr.runtime.scratch import Scratch
+from daskcorr.runtime.scratch import Scratch, is_shared
 from daskcorr.types import Array
 
 # A panel is held several times over while it is joined, transposed and worked on.
 _PANEL_COPIES = 6
+_FOR_WORKERS = 2**26
 
 
 def staged(table: Table, *, load: bool = True) -> Table:
     """The table ready for several passes by rows. With `load`, a small one is read only once."""
-    if not table.is_lazy or (load and memory.fits(8 * table.nbytes, local=True)):
+    if not table.is_lazy or (load and is_worth_loading(table)):
         return table.loaded()
     if table.is_sparse and table.values.numblocks[0] == 1 < table.values.numblocks[1]:
         return in_scratch(table, _stored_columns(table))
     return table
 
 
+def is_worth_loading(table: Table) -> bool:
+    """Whether a lazy table should come into this process. Workers read a large one themselves."""
+    is_for_workers = table.nbytes > _FOR_WORKERS and place.client()
+    return not is_for_workers and memory.fits(8 * table.nbytes, local=True)
+
+
 def kept_for_passes(table: Table) -> Table:
-    """A table that is costly to make again: in memory if it fits, and else in scratch files."""
+    """A table that is costly to make again, in memory or else in shared scratch files."""
     if not table.is_lazy or (not place.client() and memory.fits(4 * table.nbytes)):
         return table.loaded()
-    return spooled(table, "keeping the preprocessed data", 2**25)
+    return spooled(table, "keeping the preprocessed data", 2**25) if is_shared() else table
 
 
 def chosen_rows(table: Table, chosen: Array) -> Array:

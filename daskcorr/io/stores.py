@@ -6,7 +6,6 @@ are ours, a fingerprint of the job, and `complete`, which is written last.
 
 import hashlib
 import json
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from daskcorr.errors import StoreError
+from daskcorr.runtime import locations
 from daskcorr.types import Array
 
 FORMAT = 1
@@ -27,6 +27,11 @@ ATTACHED = "attached"
 _VECTOR_CHUNK = 2**20
 # What zarr and its codecs raise on bytes that are cut short or altered.
 READ_FAULTS = (ValueError, RuntimeError, OSError, KeyError)
+
+
+def group(path: Path, mode: Any = "r") -> Any:
+    """The root of one of our stores."""
+    return zarr.open_group(locations.for_zarr(path), mode=mode, zarr_format=3)
 
 
 def read_mark(path: Path) -> dict[str, Any] | None:
@@ -64,13 +69,13 @@ def begin(path: Path, kind: str, fingerprint: str, members: Sequence[str], attrs
     old = read_mark(path)
     _check_room(path, members)
     if old:
-        zarr.open_group(path, mode="r+").attrs[MARK] = {**old, "complete": False, "fingerprint": ""}
+        group(path, "r+").attrs[MARK] = {**old, "complete": False, "fingerprint": ""}
         _drop(path, old["members"])
     mark = {"format": FORMAT, "kind": kind, "fingerprint": fingerprint, "members": list(members)}
     attrs = {**attrs, MARK: {**mark, "complete": False}}
     if not old:
-        return zarr.create_group(path, zarr_format=3, attributes=attrs)
-    root = zarr.open_group(path, mode="r+")
+        return zarr.create_group(locations.for_zarr(path), zarr_format=3, attributes=attrs)
+    root = group(path, "r+")
     root.attrs.put(attrs)
     return root
 
@@ -85,7 +90,7 @@ def _check_room(path: Path, members: Sequence[str]) -> None:
 def _drop(path: Path, members: Sequence[str]) -> None:
     for entry in path.iterdir():
         if entry.name in members:
-            shutil.rmtree(entry)
+            locations.remove_tree(entry)
 
 
 def remove(path: Path) -> None:
@@ -93,7 +98,7 @@ def remove(path: Path) -> None:
     if mark := read_mark(path):
         _drop(path, mark["members"])
         (path / "zarr.json").unlink()
-        if not any(path.iterdir()):
+        if not locations.is_remote(path) and not any(path.iterdir()):
             path.rmdir()
 
 
@@ -146,14 +151,17 @@ def digest(*parts: Any) -> str:
     return state.hexdigest()
 
 
+def as_variables(arrays: Mapping[str, Array], prefix: str = "") -> dict[str, Any]:
+    """Arrays as the variables of a Dataset, each with dimensions of its own."""
+    return {
+        prefix + name: ([f"{prefix}{name}.{axis}" for axis in range(values.ndim)], values)
+        for name, values in arrays.items()
+    }
+
+
 def write_dataset(dataset: xr.Dataset, kind: str, *, path: Path, overwrite: bool) -> None:
-    """Store a Dataset. What was there stays until the new one is written in full."""
-    dataset = dataset.assign(
-        {
-            f"{ATTACHED}.{name}": ([f"{ATTACHED}.{name}.{i}" for i in range(values.ndim)], values)
-            for name, values in dataset.encoding.get(ATTACHED, {}).items()
-        }
-    )
+    """Store a Dataset. On a disk, what was there stays until the new one is written in full."""
+    dataset = dataset.assign(as_variables(dataset.encoding.get(ATTACHED, {}), f"{ATTACHED}."))
     members = sorted(map(str, dataset.variables))
     for name in members:
         if Path(name).name != name or name in ("..", "zarr.json"):
@@ -162,13 +170,17 @@ def write_dataset(dataset: xr.Dataset, kind: str, *, path: Path, overwrite: bool
     claim(path, fingerprint, overwrite=overwrite)
     _check_room(path, members)
     attrs = {**dataset.attrs, "coordinates": " ".join(map(str, dataset.coords))}
+    if locations.is_remote(path):
+        root = begin(path, kind, fingerprint, members, attrs)
+        write_variables(root, dataset.variables)
+        return finish(root)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
         write_variables(zarr.create_group(folder, zarr_format=3), dataset.variables)
         root = begin(path, kind, fingerprint, members, attrs)
         for name in members:
             Path(folder, name).rename(path / name)
-    finish(root)
+    return finish(root)
 
 
 def open_store(path: Path) -> tuple[Any, dict[str, Any]]:
@@ -183,7 +195,7 @@ def open_store(path: Path) -> tuple[Any, dict[str, Any]]:
         raise StoreError(f"{path} has format {mark['format']}, from a later daskcorr; upgrade")
     if not mark["complete"]:
         raise StoreError(f"{path} is unfinished; run the job that writes it again to resume")
-    return zarr.open_group(path, mode="r"), mark
+    return group(path), mark
 
 
 def read_variable(root: Any, path: Path, name: str) -> xr.Variable:

@@ -9,10 +9,13 @@ import numpy as np
 
 from daskcorr.errors import InputError, StoreError
 from daskcorr.io import annotated, text
+from daskcorr.runtime.locations import is_remote
 
 
 def write_simulation(data: Any, path: Path, *, overwrite: bool) -> None:
     """Write an AnnData in the format that the path's ending names, whole or not at all."""
+    if is_remote(path):
+        raise InputError("a simulation is written to a disk; `daskcorr convert` can upload it")
     suffix = path.suffix.lower()
     if suffix not in (".h5ad", ".zarr", ".csv"):
         raise InputError(f"the output must end in .h5ad, .zarr or .csv, not {path.name!r}")

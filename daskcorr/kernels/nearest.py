@@ -70,12 +70,26 @@ def scan(
 
 
 @kernel
-def merge(values: Array, who: Array, more_values: Array, more: Array) -> None:
-    """Offer what other heaps of the same profiles hold."""
+def hits_in(values: Array, who: Array, top: int) -> tuple[Array, Array, Array]:
+    """What heaps hold, as flat rows from `top`, distances and columns."""
+    size = 0
+    for other in who.ravel():
+        size += other != NOBODY
+    rows, cols = np.empty(size, np.int32), np.empty(size, np.int32)
+    distances, done = np.empty(size, values.dtype), 0
     for i in range(len(values)):
-        for at in range(more.shape[1]):
-            if more[i, at] != NOBODY:
-                _offer(values, who, i, more_values[i, at], more[i, at])
+        for at in range(who.shape[1]):
+            if who[i, at] != NOBODY:
+                rows[done], distances[done], cols[done] = top + i, values[i, at], who[i, at]
+                done += 1
+    return rows, distances, cols
+
+
+@kernel
+def offer(values: Array, who: Array, rows: Array, distances: Array, cols: Array) -> None:
+    """Offer each column to its row's heap."""
+    for t in range(len(rows)):
+        _offer(values, who, rows[t], distances[t], cols[t])
 
 
 @kernel

@@ -38,8 +38,14 @@ def _with_alpha(metric: Metric) -> Metric:
     if alpha == 1:
         return metric
     finish = partial(_root_of_power, alpha=float(alpha))
+    core = metric.on_device
     return replace(
-        metric, finish=finish, fused=None, is_metric=float(alpha) > 1, needs_float64=True
+        metric,
+        finish=finish,
+        fused=None,
+        is_metric=float(alpha) > 1,
+        needs_float64=True,
+        on_device=core and (core[0], {**core[1], "alpha": float(alpha)}),
     )
 
 
@@ -87,6 +93,10 @@ def _combined(name: str, form: _Form, coefficient: Coefficient) -> Metric:
         undefined=coefficient.undefined,
         min_length=coefficient.min_length,
         stream=coefficient.stream(signed),
+        on_device=(
+            "kendall" if coefficient.name == "kendall" else "correlation",
+            {"signed": signed, "form": form.of_gap},
+        ),
     )
 
 

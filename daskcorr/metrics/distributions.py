@@ -29,7 +29,8 @@ def _with_p(metric: Metric) -> Metric:
     metric = replace(metric, options={"p": int(metric.options["p"])})
     if metric.options["p"] == 1:
         return metric
-    return replace(metric, core=_mean_square, finish=square_root, is_euclidean=True)
+    core = "euclidean", {"mean": True}
+    return replace(metric, core=_mean_square, finish=square_root, is_euclidean=True, on_device=core)
 
 
 def _mean_and_sd(block: Array) -> Array:
@@ -107,6 +108,7 @@ METRICS = [
         options={"p": 1},
         configure=_with_p,
         adapt=keep_differences,
+        on_device=("manhattan", {"mean": True}),
         term_seconds=5e-11,
     ),
     Metric(
@@ -119,6 +121,7 @@ METRICS = [
         is_metric=True,
         is_euclidean=True,
         needs_float64=True,
+        on_device=("euclidean", {}),
         term_seconds=0,
     ),
     Metric(
@@ -131,6 +134,7 @@ METRICS = [
         is_euclidean=True,
         options={"softmax": None},
         adapt=_for_signs,
+        on_device=("jensenshannon", {}),
         term_seconds=3e-10,
     ),
 ]

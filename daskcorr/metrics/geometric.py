@@ -95,6 +95,7 @@ EUCLIDEAN = Metric(
     adapt=keep_differences,
     stream=Stream(partial(_add, cores.SQUARES), of_products=_squares_of_products),
     term_seconds=3e-11,
+    on_device=("euclidean", {}),
 )
 METRICS = [
     EUCLIDEAN,
@@ -105,6 +106,7 @@ METRICS = [
         is_metric=True,
         adapt=keep_differences,
         stream=Stream(partial(_add, cores.DIFFERENCES)),
+        on_device=("manhattan", {}),
         term_seconds=5e-11,
     ),
     Metric(
@@ -114,6 +116,7 @@ METRICS = [
         is_metric=True,
         adapt=keep_differences,
         stream=Stream(_widen, _range_of, start=(-np.inf, np.inf)),
+        on_device=("tropical", {}),
         term_seconds=5e-11,
     ),
     Metric(
@@ -130,6 +133,7 @@ METRICS = [
             of_products=_unshared,
             values="presence",
         ),
+        on_device=("jaccard", {}),
         term_seconds=5e-12,
     ),
     replace(

@@ -24,6 +24,7 @@ def over_pairs_present(
         core=partial(_by_sums if by_sums else _pair_by_pair, coefficient, signed),
         fused=None,
         stream=None,
+        on_device=None,
         undefined=partial(_undefined, coefficient),
         is_metric=False,
         is_euclidean=False,

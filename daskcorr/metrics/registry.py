@@ -78,6 +78,8 @@ class Metric:
             `options["n_neighbors"]` nearest by `core`.
         of_moments: Prepared profiles from the genes' moments alone, if that is all they need.
         is_trusted: Whether its tiles need no check for NaN, infinity and negative values.
+        on_device: For a GPU, the function of `kernels.tensors.cores` that does both `core` and
+            `finish`, by name, with its options.
         term_seconds: Rough time for one feature of one pair, which sizes tasks.
     """
 
@@ -102,6 +104,7 @@ class Metric:
     of_moments: Callable[[Moments], Array] | None = None
     is_trusted: bool = False
     term_seconds: float = 1e-9
+    on_device: tuple[str, Mapping[str, Any]] | None = None
 
     def between(self, a: Array, b: Array) -> Array:
         """The tile of distances between two prepared blocks."""

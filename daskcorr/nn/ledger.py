@@ -1,7 +1,6 @@
 """The folds that are finished, and their checkpoint."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.nn.scores import KEYS, SCORES
 
 COLUMNS = [*KEYS, *SCORES]
-_SECONDS_APART = 2
 
 
 class Ledger:
@@ -25,7 +23,7 @@ class Ledger:
     def __init__(
         self, path: Path | None, job: str, versions: dict[str, str], finished: Any
     ) -> None:
-        self._versions, self._saved, self._is_stale = versions, time.monotonic(), False
+        self._versions, self._is_stale = versions, False
         self._checkpoint = path and Checkpoint(path, job, "cross-validation")
         self._rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         if self._checkpoint and (saved := self._checkpoint.read()) is not None:
@@ -54,7 +52,7 @@ class Ledger:
         """Log a finished trial."""
         self._keep(row)
         self._is_stale = True
-        if time.monotonic() > self._saved + _SECONDS_APART:
+        if self._checkpoint and self._checkpoint.is_due:
             self._save()
 
     @contextlib.contextmanager
@@ -69,4 +67,4 @@ class Ledger:
         if self._checkpoint and self._is_stale:
             frame = pd.DataFrame(self._rows.values(), columns=["version", *COLUMNS])
             self._checkpoint.write({name: ("trial", frame[name].to_numpy()) for name in frame})
-        self._saved, self._is_stale = time.monotonic(), False
+        self._is_stale = False

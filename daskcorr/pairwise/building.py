@@ -1,6 +1,7 @@
 """`dc.distances`: from data and options to a `Distances`."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ from daskcorr.io.table import AXES, NOUNS, Table, is_unnamed
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.metrics.missing import too_few_shared
 from daskcorr.metrics.registry import PRECOMPUTED
-from daskcorr.pairwise import routes, streamed
+from daskcorr.pairwise import on_device, routes, streamed
 from daskcorr.pairwise.computed import Computed
 from daskcorr.pairwise.geodesic import Geodesic
 from daskcorr.pairwise.matrix import Distances
@@ -37,6 +38,7 @@ def distances(
     axis: str = "obs",
     metric: str | Metric | None = None,
     dtype: Any = None,
+    device: Any = None,
     rows: str | None = None,
     layer: str | None = None,
     use_rep: str | None = None,
@@ -58,6 +60,8 @@ def distances(
             default is `sqrt_abs_pearson` for genes, `sqrt_signed_pearson` for samples, and
             `sqrt_signed_cosine` for principal components or `use_rep`.
         dtype: "float32" (the default) or "float64". A precomputed matrix keeps its own.
+        device: "cuda" or "cuda:N" to compute and reduce tiles on a GPU, through torch. On a
+            cluster, each worker uses one of its own. "torch-cpu" runs that code with no GPU.
         rows: For a plain table's path, "obs" if its rows are samples and "var" if they are genes.
         layer: A layer of an AnnData to use in place of `X`.
         use_rep: An entry of `obsm` to use in place of `X`.
@@ -82,13 +86,16 @@ def distances(
     else:
         chosen = get_metric(metric or default_metric(table, axis), **options)
         name, options, dtype = chosen.name, dict(chosen.options), precision(dtype, np.float32)
-        names, build = table.names(axis), partial(_source, table, axis, chosen, dtype)
+        if device := on_device.checked(device, chosen):
+            chosen = replace(chosen, stream=None)  # a GPU takes whole profiles
+        made = partial(_source, metric=chosen, dtype=dtype, device=device)
+        names, build = table.names(axis), partial(made, table, axis)
         if reference is not None:
             against = as_table(reference, **choice)
             others, table = against.names(axis), joint_table(table, against, axis)
-            build = partial(_against_reference, table, len(names), chosen, dtype)
+            build = partial(_against_reference, table, len(names), made)
         else:
-            again = partial(_source, axis="obs", metric=chosen, dtype=dtype, quiet=True)
+            again = partial(made, axis="obs", quiet=True)
             recipe = Recipe(table, axis, again, chosen.min_length)
         routes.check_length(table, axis if others is None else "obs", chosen)
     record = {"metric": name, "metric_options": _plain(options), "dtype": dtype.name}
@@ -99,20 +106,27 @@ def distances(
     return Distances(build if table.is_lazy else build(), names, axis, record, others, recipe)
 
 
-def _against_reference(joint: Table, queries: int, metric: Metric, dtype: Array) -> Source:
-    return Subset(
-        _source(joint, "obs", metric, dtype), slice(0, queries), slice(queries, joint.shape[0])
-    )
+def _against_reference(joint: Table, queries: int, made: Callable[..., Source]) -> Source:
+    return Subset(made(joint, "obs"), slice(0, queries), slice(queries, joint.shape[0]))
 
 
 def _source(
-    table: Table, axis: str, metric: Metric, dtype: Array, *, quiet: bool = False
+    table: Table,
+    axis: str,
+    metric: Metric,
+    dtype: Array,
+    device: str | None,
+    *,
+    quiet: bool = False,
 ) -> Source:
     """Check the data, adapt the metric to it, and make ready whatever its route needs."""
     expected = routes.choose(table, axis, metric, dtype)  # refuses before anything is read
     table = staged(table, load=expected.kind in (routes.IN_MEMORY, routes.ON_DISK))
     survey = replace(table.survey, length=table.shape[axis == "obs"])
     metric = metric.adapt(metric, survey) if metric.adapt else metric
+    if device:
+        on_device.require_core(metric)
+        metric = replace(metric, stream=None)
     if not metric.allows_missing:
         table.require_complete(metric.name, "fill it, or use a correlation metric")
     route, names = routes.choose(table, axis, metric, dtype), table.names(axis)
@@ -147,6 +161,8 @@ def _source(
         if not quiet:
             _check_findings(found, metric, names, route.length)
         source = Computed(metric, profiles, route, facts(found.undefined), dtype)
+    if device and isinstance(source, Computed):
+        source = on_device.OnDevice(source, device)
     return Geodesic(source, metric.options["n_neighbors"], dtype) if metric.over_graph else source
 
 

@@ -64,6 +64,14 @@ class Computed(Source):
     def _has_room_for(self, chosen: Array) -> bool:
         return memory.fits(4 * len(chosen) * self.profiles.shape[1] * self.profiles.dtype.itemsize)
 
+    def in_reach(self) -> Source:
+        if self.scatters_well or not self._has_room_for(range(self.n)):
+            return self
+        twin = copy.copy(self)
+        twin.profiles, twin.scatters_well = self.profiles[slice(0, self.n)], True
+        twin.resident_bytes = twin.profiles.nbytes
+        return twin
+
     def holding(self, chosen: Array) -> Source:
         if self.scatters_well or not self._has_room_for(chosen):
             return self

@@ -1,6 +1,7 @@
 """The distances between groups of profiles, as a source of their own."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Grouped(Source):
         )
         self.like(whole)
         self.pair_seconds *= 1.5 * (len(self.members) / self.n) ** 2
-        self.tile_shape = (384, 384)
+        self.tile_shape = (whole.tile_shape[0] // 2 if self.device else 384,) * 2
         # A source that delivers whole rows is asked for all columns at once.
         self.height, self.width = whole.pass_shape(1)[::-1] if whole.by_passes else whole.tile_shape
 
@@ -75,6 +76,8 @@ class Grouped(Source):
         return part(self.members, at), places, self.weights[at]
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
+        if self.device:
+            return np.ascontiguousarray(self.tensor(rows, cols).cpu().numpy())
         down, across = positions(rows), positions(cols)
         if self.by_passes and len(down) > len(across):
             return squares.transposed(self.tile(cols, rows))
@@ -85,7 +88,9 @@ class Grouped(Source):
         view = self.whole.view(p, q) if self.is_computed else View(self.whole, p, q)
         out = np.zeros((len(across), len(down)))
         again = kernels.GREATEST if self.how == kernels.GREATEST else kernels.SUM
-        for some in tiling.spans(len(col_of), self.width):
+        # With few rows, wider tiles spread the cost of each call.
+        wider = min(max(self.height // len(row_of), 1), 16) if self.is_computed else 1
+        for some in tiling.spans(len(col_of), self.width * wider):
             partial = np.zeros((len(down), tiling.size(some)))
             only = across[col_of[some.start]] if col_of[some.start] == col_of[some.stop - 1] else -1
             for band in tiling.spans(len(row_of), self.height):
@@ -102,12 +107,36 @@ class Grouped(Source):
         zero_diagonal(tile, rows, cols)
         return tile
 
+    def tensor(self, rows: Selection, cols: Selection) -> Any:
+        from daskcorr.kernels.tensors import devices, folds
+
+        (p, row_of, row_weights), (q, col_of, col_weights) = map(self._members, (rows, cols))
+        down, across, out = positions(rows), positions(cols), None
+        again = kernels.GREATEST if self.how == kernels.GREATEST else kernels.SUM
+        for some in tiling.spans(len(col_of), self.width):
+            partial = None
+            for band in tiling.spans(len(row_of), self.height):
+                values = self.whole.tensor(part(p, band), part(q, some))
+                if partial is None:
+                    partial = folds.zeros((len(down), tiling.size(some)), values)
+                folds.reduce_rows(self.how, partial, values, row_of[band], row_weights[band])
+            assert partial is not None
+            out = folds.zeros((len(across), len(down)), partial) if out is None else out
+            folds.reduce_rows(again, out, partial.T, col_of[some], col_weights[some])
+        assert out is not None
+        means = self._of_means(out.T, down[:, None], across, lambda x: devices.beside(out, x))
+        return folds.zero_where_same(means.to(values.dtype).contiguous(), down, across)
+
+    def _of_means(self, means: Array, first: Array, second: Array, like: Any = np.asarray) -> Array:
+        """Ward's distances from mean squares, in an array or a tensor. Others stay as they are."""
+        if self.spread is None:
+            return means
+        means -= like(self.spread[first]) + like(self.spread[second])
+        means *= 2 / (1 / like(self.sizes[first] * 1.0) + 1 / like(self.sizes[second] * 1.0))
+        return means.clip(0) ** 0.5
+
     def _closed(self, means: Array, first: Array, second: Array) -> Array:
-        if self.spread is not None:
-            means -= self.spread[first] + self.spread[second]
-            means *= 2 / (1 / self.sizes[first] + 1 / self.sizes[second])
-            np.sqrt(np.maximum(means, 0, out=means), out=means)
-        return means.astype(self.dtype, copy=False)
+        return self._of_means(means, first, second).astype(self.dtype, copy=False)
 
     def entries(self, rows: Array, cols: Array) -> Array:
         """The distances of the pairs (rows[t], cols[t]) of different groups. `rows` is sorted."""

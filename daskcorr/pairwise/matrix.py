@@ -12,7 +12,7 @@ from dask.task_spec import Task, TaskRef
 
 from daskcorr import __version__
 from daskcorr.errors import InputError, whole_number
-from daskcorr.pairwise import filling, sweeps
+from daskcorr.pairwise import filling, on_device, sweeps
 from daskcorr.pairwise.recipes import Recipe
 from daskcorr.pairwise.sources import Selection, Source, count
 from daskcorr.runtime import memory, place, tiling
@@ -119,6 +119,12 @@ class Distances:
         """The whole matrix, as a new array."""
         self._require_room()
         return filling.full_matrix(self.source, _USE_TILES)
+
+    def to_torch(self) -> Any:
+        """The whole matrix as a tensor, which is made and left on this process's `device`."""
+        if not self.source.device:
+            raise InputError('to_torch is for distances with a device, such as device="cuda"')
+        return on_device.whole_tensor(self.source)
 
     def persist(self) -> "Distances":
         """These distances, held in memory."""

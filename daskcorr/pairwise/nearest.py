@@ -5,11 +5,13 @@ Each pair is computed once and offered to both of its profiles.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels import graphs
 from daskcorr.kernels import nearest as kernels
 from daskcorr.pairwise import pruning, sweeps
@@ -17,9 +19,11 @@ from daskcorr.pairwise.sources import Selection, Source, positions
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, PathLike
 
 Heaps = tuple[Array, Array]
+# Rows, their distances, and the columns at those distances.
+Hits = tuple[Array, Array, Array]
 _EDGE_BYTES = 48  # an edge is held twice while the edges are put in order
 _OUTSIDERS = 16
 _RANK = 12
@@ -61,6 +65,11 @@ class _Ranked(sweeps.Reducer):
     def fold(self, state: Array, tile: sweeps.Tile) -> None:
         kernels.keep_smallest(state, tile.matrix, tile.lines, tile.left)
 
+    def fold_tensor(self, state: Any, band: slice, tile: Any) -> None:
+        from daskcorr.kernels.tensors import folds
+
+        folds.keep_smallest(state, tile)
+
     def finish(self, state: Array, cols: slice) -> Array:
         return state[-1]
 
@@ -72,7 +81,12 @@ def _likely_reach(source: Source, k: int) -> Array:
 
 
 def nearest(
-    source: Source, k: int, label: str = "neighbours", *, at_most: bool = False
+    source: Source,
+    k: int,
+    label: str = "neighbours",
+    *,
+    at_most: bool = False,
+    checkpoint: PathLike | None = None,
 ) -> tuple[Array, Array]:
     """Each row's k nearest columns and their distances, nearest first, itself left out.
 
@@ -84,38 +98,38 @@ def nearest(
     reach = _likely_reach(source, k) if guess else np.full(source.n_rows, np.inf, source.dtype)
     values, who = _empty_heaps(reach, k)
     each = k * (4 + source.dtype.itemsize)
-    most = memory.allowance(16_384 * each, 1 / 8) // each
-    balls = pruning.balls_for(source, k) if most >= pruning.BALL else None
-    cover = sweeps.cover(source, unit=pruning.BALL if balls else None, most=most)
-    grid = sorted(cover, key=lambda at: abs(at[1].start - at[0].start))
+    most = memory.allowance(sweeps.widest(source) * each, 1 / 8) // each
+    journal = Journal(checkpoint, source.facts.fingerprint, k, what="search for neighbours")
+    saved = journal.arrays
+    may_prune = saved["pruned"] if saved else most >= pruning.BALL and not source.device
+    balls = pruning.balls_for(source, k) if may_prune else None
+    if saved:  # in the blocks that it began with, whatever the workers are now
+        values, who, done = saved["values"], saved["who"], int(saved["done"])
+        grid = [(slice(*map(int, at[:2])), slice(*map(int, at[2:]))) for at in saved["grid"]]
+    else:
+        cover = sweeps.cover(source, unit=pruning.BALL if balls else None, most=most)
+        grid, done = sorted(cover, key=lambda at: abs(at[1].start - at[0].start)), 0
+        edges = np.array([(a.start, a.stop, b.start, b.stop) for a, b in grid])
+        saved |= {"values": values, "who": who, "grid": edges, "pruned": np.array(bool(balls))}
 
-    def keep(found: list[tuple[slice, Heaps]]) -> None:
-        for span, heaps in found:
-            kernels.merge(values[span], who[span], *heaps)
+    def keep(found: list[Hits]) -> None:
+        nonlocal done
+        for hits in found:
+            kernels.offer(values, who, *hits)
+        done += 1
         count()
+        journal.note({"done": np.array(done)})
 
     # A block keeps only what beats the k-th nearest so far. That bound tightens from round to
     # round, and each round is as large as all before it.
-    done, first = (
-        0,
-        max(sum(rows == cols for rows, cols in grid), place.slots(local=source.is_local)),
-    )
-    with progress(label, len(grid)) as count:
+    first = max(sum(rows == cols for rows, cols in grid), place.slots(local=source.is_local))
+    with progress(label, len(grid) - done) as count:
         while done < len(grid):
-            batch = grid[done : max(2 * done, first)]
             informed = source.n * (1 if guess else done / len(grid))
             ample = _RANK + int(4 * k * tiling.size(grid[0][1]) / max(informed, 1))
-            run(
-                _search_block,
-                batch,
-                source,
-                balls,
-                [ample, k] if 3 * ample < k else [k],
-                values[:, 0].copy(),
-                consume=keep,
-                local=source.is_local,
-            )
-            done += len(batch)
+            shared = source, balls, [ample, k] if 3 * ample < k else [k], values[:, 0].copy()
+            batch = grid[done : max(2 * done, first)]
+            run(_search_block, batch, *shared, consume=keep, local=source.is_local)
     spans = tiling.task_spans(len(who), 5e-8 * who.size, local=True)
     run(lambda span: kernels.sort(values[span], who[span]), spans, local=True)
     if balls:
@@ -129,13 +143,26 @@ def _search_block(
     sizes: list[int],
     bounds: Array,
     at: tuple[slice, slice],
-) -> list[tuple[slice, Heaps]]:
+) -> list[Hits]:
     """Search with the smallest of the heaps' `sizes` that holds all that is within the bounds."""
+    if source.device:
+        return _search_on_device(source, sizes[-1], bounds, at)
     for k in sizes:
         found = _fill_heaps(source, balls, k, bounds, at)
         if all((heaps[1][:, 0] == kernels.NOBODY).all() for _, heaps in found):
             break
-    return found
+    return [kernels.hits_in(*heaps, span.start) for span, heaps in found]
+
+
+def _search_on_device(source: Source, k: int, bounds: Array, at: tuple[slice, slice]) -> list[Hits]:
+    from daskcorr.kernels.tensors import folds
+
+    (rows, cols), both = at, source.is_square
+    tile = source.tensor(rows, cols)
+    if both and rows == cols:
+        return [folds.nearest(tile.fill_diagonal_(np.inf), k, bounds[rows], rows.start, cols.start)]
+    sides = [(tile, rows, cols), (tile.T, cols, rows)][: 1 + both]
+    return [folds.nearest(x, k, bounds[own], own.start, other.start) for x, own, other in sides]
 
 
 def _fill_heaps(
@@ -234,6 +261,13 @@ class _Apart(Source):
         tile = self.whole.tile(rows, cols)
         kernels.hide_within(tile, self.groups[rows], self.groups[cols])
         return tile
+
+    def tensor(self, rows: Selection, cols: Selection) -> Any:
+        from daskcorr.kernels.tensors import folds
+
+        return folds.hide_within(
+            self.whole.tensor(rows, cols), self.groups[rows], self.groups[cols]
+        )
 
 
 def spanning_edges(source: Source, ends: Array) -> Iterator[tuple[Array, Array]]:

@@ -12,16 +12,21 @@ from daskcorr.errors import InputError, whole_number
 from daskcorr.pairwise import nearest
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.runtime import tiling
-from daskcorr.types import Array
+from daskcorr.types import Array, PathLike
 
 
 def neighbors(
-    distances: Distances, k: int | None = None, *, radius: float | None = None
+    distances: Distances,
+    k: int | None = None,
+    *,
+    radius: float | None = None,
+    checkpoint: PathLike | None = None,
 ) -> xr.Dataset:
     """Each profile's exact k nearest, or all pairs within `radius`, without holding the matrix.
 
     A profile is not its own neighbour, and ties go to the lower position. For queries against a
     reference, the neighbours are positions in the reference, named in the coordinate `reference`.
+    A search for k keeps its progress at `checkpoint`, and the same call resumes from there.
 
     Returns:
         With `k`: `indices` and `distances`, one row a profile, nearest first. With `radius`:
@@ -48,7 +53,7 @@ def neighbors(
     k, available = whole_number("k", k), distances.shape[1] - (others is None)
     if k > available:
         raise InputError(f"k is {k}, but each profile has only {available:,} possible neighbours")
-    indices, values = nearest.nearest(distances.source, k)
+    indices, values = nearest.nearest(distances.source, k, checkpoint=checkpoint)
     dims = axis, "neighbor"
     return xr.Dataset(
         {"indices": (dims, indices), "distances": (dims, values)}, coords, distances.describe(k=k)

@@ -8,13 +8,16 @@ from daskcorr.kernels import squares
 from daskcorr.pairwise import filling, stored
 from daskcorr.pairwise.sources import InMemory, Selection, Source, count, part, positions
 from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
-from daskcorr.runtime.scratch import Scratch, free_bytes, scratch_root
+from daskcorr.runtime.scratch import Scratch, is_shared, scratch_root
 from daskcorr.types import Array
 
 RECOMPUTED, HELD, STORED = "recomputed", "held in memory", "stored in scratch files"
 # Several sweeps of a store, with its writing, cost as much as recomputing at this rate.
 _WORTH_STORING = 2e-8
+# Past this size, a GPU makes the matrix again faster than the processor reads it.
+_SMALL = 2**26
 
 
 def keeping(
@@ -26,8 +29,8 @@ def keeping(
         return RECOMPUTED  # by the workers, which a matrix in this process would leave idle
     if memory.fits(1.5 * nbytes + resident, local=True):
         return HELD
-    has_room = 2 * nbytes < free_bytes(scratch_root())
-    return STORED if by_passes or (is_slow and has_room) else RECOMPUTED
+    has_room = is_slow and 2 * nbytes < free_bytes(scratch_root()) and is_shared()
+    return STORED if by_passes or has_room else RECOMPUTED
 
 
 def is_cheap(source: Source) -> bool:
@@ -37,7 +40,7 @@ def is_cheap(source: Source) -> bool:
 
 def for_reuse(source: Source) -> Source:
     """The same matrix, kept as `keeping` says."""
-    if isinstance(source, InMemory | _RowFiles):
+    if isinstance(source, InMemory | _RowFiles) or (source.device and source.nbytes > _SMALL):
         return source
     way = keeping(
         source.n,
@@ -87,5 +90,5 @@ def _copy_band(whole: Source, copy: DiskRows, band: slice) -> None:
 
 def for_scattered_use(source: Source) -> Source:
     """`for_reuse`, for asking for profiles in no order, which a store serves badly."""
-    source = for_reuse(source)
+    source = for_reuse(source).in_reach()
     return source if source.is_at_hand or isinstance(source, _RowFiles) else _RowFiles(source)

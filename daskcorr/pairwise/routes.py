@@ -7,8 +7,8 @@ import numpy as np
 from daskcorr.errors import InputError
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric
-from daskcorr.runtime import memory, place
-from daskcorr.runtime.scratch import require_scratch
+from daskcorr.runtime import cluster, memory, place
+from daskcorr.runtime.scratch import is_shared, require_scratch
 from daskcorr.types import Array
 
 IN_MEMORY, ON_DISK, STREAMED, SUMMARISED = "in memory", "on disk", "streamed", "summarised"
@@ -18,6 +18,7 @@ STREAM_FROM = 4_096
 SPARSE_UP_TO = 0.2
 # Two blocks of profiles and the working copies that a core makes of them.
 COPIES_IN_A_TILE = 8
+_SENT_FREELY, _MOST_SENT = 2**25, 2**30
 _SPARSE_TERM_SECONDS = 2e-9
 _READ_SECONDS_A_BYTE = 2e-9
 
@@ -55,6 +56,14 @@ def reading_seconds(table: Table) -> float:
     return table.nbytes * _READ_SECONDS_A_BYTE
 
 
+def _too_many_copies(nbytes: int) -> bool:
+    """Whether workers should read their profiles from shared files, and not each be sent all."""
+    client = place.client() if nbytes > _SENT_FREELY else None
+    if client is None or nbytes * (1 + len(cluster.workers(client))) < _MOST_SENT:
+        return False
+    return is_shared()
+
+
 def choose(table: Table, axis: str, metric: Metric, dtype: Array) -> Route:
     """The route of a metric that has been adapted to the data. One that cannot fit is refused."""
     n, length = table.shape if axis == "obs" else table.shape[::-1]
@@ -78,7 +87,7 @@ def choose(table: Table, axis: str, metric: Metric, dtype: Array) -> Route:
     row_bytes = sample.shape[1] * kind.itemsize
     least = COPIES_IN_A_TILE * max(row_bytes, 8 * length) * place.threads()
     memory.require(least, f"comparing profiles of {length:,} values", "use fewer threads")
-    if memory.fits(2 * n * row_bytes):
+    if memory.fits(2 * n * row_bytes) and not _too_many_copies(n * row_bytes):
         return Route(IN_MEMORY, n, length, sample.shape[1], kind, seconds, 0)
     require_scratch(n * row_bytes, "holding the profiles")
     return Route(ON_DISK, n, length, sample.shape[1], kind, seconds, n * row_bytes)

@@ -76,6 +76,8 @@ class Source(abc.ABC):
     pair_seconds = 1e-9
     # The memory that its profiles take already.
     resident_bytes = 0
+    # Where torch computes its tiles, if it does.
+    device: str | None = None
 
     def __init__(self, facts: Facts, dtype: Array, shape: tuple[int, int] | None = None) -> None:
         self.facts, self.dtype = facts, np.dtype(dtype)
@@ -86,7 +88,8 @@ class Source(abc.ABC):
         self.is_local, self.is_computed = other.is_local, other.is_computed
         self.scatters_well, self.resident_bytes = other.scatters_well, other.resident_bytes
         self.by_passes, self.pair_seconds = other.by_passes, other.pair_seconds + 2e-10
-        self.tile_shape = other.tile_shape[0], min(other.tile_shape[1], 1024)
+        self.device, (height, width) = other.device, other.tile_shape
+        self.tile_shape = height, width if self.device else min(width, 1024)
 
     @property
     def nbytes(self) -> int:
@@ -122,6 +125,14 @@ class Source(abc.ABC):
     def compact(self, chosen: Array) -> "Source":
         """`take`, for a sample that will be swept many times."""
         return self.take(chosen)
+
+    def in_reach(self) -> "Source":
+        """The same matrix, with its profiles in memory if they are in files and fit."""
+        return self
+
+    def tensor(self, rows: Selection, cols: Selection) -> Any:
+        """`tile` as a new torch tensor on `device`, if there is one."""
+        raise NotImplementedError
 
     def holding(self, chosen: Array) -> "Source":
         """The same matrix, ready for many tiles of the profiles at the ascending `chosen`."""
@@ -217,6 +228,9 @@ class Subset(Source):
 
     def tile(self, rows: Selection, cols: Selection) -> Array:
         return self.whole.tile(part(self.rows, rows), part(self.cols, cols))
+
+    def tensor(self, rows: Selection, cols: Selection) -> Any:
+        return self.whole.tensor(part(self.rows, rows), part(self.cols, cols))
 
     def view(self, rows: Selection, cols: Selection) -> View:
         return _Within(self, rows, cols)

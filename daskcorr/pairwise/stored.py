@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-import zarr
 
 from daskcorr.errors import BudgetError, StoreError
 from daskcorr.io import stores
@@ -18,9 +16,10 @@ from daskcorr.io.table import as_names
 from daskcorr.kernels import squares
 from daskcorr.pairwise import filling, sweeps
 from daskcorr.pairwise.sources import Facts, Selection, Source, Subset, count, part, positions
-from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime import locations, memory, place, tiling
+from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
-from daskcorr.runtime.scratch import Scratch, free_bytes
+from daskcorr.runtime.scratch import Scratch
 from daskcorr.types import Array
 
 KIND = "distances"
@@ -48,28 +47,24 @@ class Chunks:
         """Each chunk's checksum when the store was finished, or None if it is not."""
         if not (stores.read_mark(self.path) or {}).get("complete"):
             return None
-        return stores.read_variable(
-            zarr.open_group(self.path, mode="r"), self.path, _SUMS
-        ).to_numpy()
+        return stores.read_variable(stores.group(self.path), self.path, _SUMS).to_numpy()
 
     def checksum(self, i: int, j: int) -> int:
         """The CRC that ends a chunk's file."""
-        with (self.path / KIND / f"c/{i}/{j}").open("rb") as file:
-            file.seek(-4, os.SEEK_END)
-            return int.from_bytes(file.read(), "little")
+        return int.from_bytes(locations.tail(self.path / KIND / f"c/{i}/{j}", 4), "little")
 
     @functools.cached_property
     def array(self) -> Any:
         """The zarr array."""
+        place.require_visible(self.path)
         try:
-            return zarr.open_array(self.path / KIND, mode="r")
+            return stores.group(self.path)[KIND]
         except stores.READ_FAULTS as error:
             raise StoreError(f"{self.path / KIND} cannot be opened ({error})") from error
 
     @functools.cached_property
     def _writable(self) -> Any:
-        array = zarr.open_array(self.path / KIND, mode="r+")
-        return array.with_config({"write_empty_chunks": True})
+        return stores.group(self.path, "r+")[KIND].with_config({"write_empty_chunks": True})
 
     @property
     def side(self) -> int:
@@ -78,8 +73,8 @@ class Chunks:
 
     def present(self) -> set[tuple[int, int]]:
         """The chunks that have been written."""
-        files = (self.path / KIND).glob("c/*/*")
-        return {(int(f.parent.name), int(f.name)) for f in files if f.name.isdigit()}
+        places = (name.split("/") for name in locations.files_under(self.path / KIND / "c"))
+        return {(int(at[0]), int(at[-1])) for at in places if at[-1].isdigit()}
 
     def read(self, i: int, j: int) -> Array:
         """One chunk. A missing one reads as NaN, which no distance is."""
@@ -166,7 +161,7 @@ def write_matrix(
     resuming = resuming and (path / KIND / "zarr.json").exists()
     side = require_room(shape, source.dtype, path, Chunks(path).side if resuming else side)
     if resuming:
-        root = zarr.open_group(path, mode="r+")
+        root = stores.group(path, "r+")
     else:
         flags = facts.is_metric, facts.is_euclidean, facts.fingerprint, source.is_square
         attrs = {**record, **dict(zip(_FLAGS, flags, strict=True)), "axis": axis}
@@ -196,7 +191,7 @@ def write_matrix(
     )
     stores.write_variables(root, {_SUMS: xr.Variable(("chunk_row", "chunk_col"), checksums)})
     stores.finish(root)
-    for leftover in path.glob(f"{KIND}/c/*/*.partial"):
+    for leftover in () if locations.is_remote(path) else path.glob(f"{KIND}/c/*/*.partial"):
         leftover.unlink()
 
 
@@ -205,7 +200,7 @@ def require_room(shape: tuple[int, int], dtype: Array, path: Path, side: int | N
     nbytes = shape[0] * shape[1] * dtype.itemsize
     free = free_bytes(path)
     if _BEST_COMPRESSION * nbytes > free:
-        free += sum(file.stat().st_size for file in path.glob(f"{KIND}/c/*/*"))
+        free += sum(locations.files_under(path / KIND).values())
     if _BEST_COMPRESSION * nbytes > free:
         raise BudgetError(
             f"the {shape[0]:,} x {shape[1]:,} matrix takes about {memory.readable(nbytes)}, but "

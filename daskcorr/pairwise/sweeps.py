@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from daskcorr.types import Array
 # Rows that a reducer folds at a time. It is fixed, so that sums have one order for every source.
 BAND = 1024
 _WIDEST = 12_288
+_MOST_BLOCKS = 100_000
 
 
 class Tile(NamedTuple):
@@ -44,6 +45,10 @@ class Reducer(abc.ABC):
     @abc.abstractmethod
     def fold(self, state: Array, tile: Tile) -> None:
         """Update `state` with the next band of rows."""
+
+    def fold_tensor(self, state: Any, band: slice, tile: Any) -> None:
+        """`fold` with torch tensors, on a GPU. Without it, tiles come back for `fold`."""
+        raise NotImplementedError
 
     def column_bytes(self) -> int:
         """The size of one column's state, if that is large enough to matter."""
@@ -81,12 +86,28 @@ def _sweep_columns(
     results = []
     for cols in tiling.spans(span.stop, width, span.start):
         state = reducer.start(cols)
-        for taken in tiling.spans(count(rows), height):
+        on_device = source.device and type(reducer).fold_tensor is not Reducer.fold_tensor
+        if on_device:
+            state = _folded_on_device(source, reducer, rows, cols, state)
+        for taken in () if on_device else tiling.spans(count(rows), height):
             view = source.view(part(rows, taken), cols)
             for band in tiling.spans(tiling.size(taken), BAND):
                 reducer.fold(state, Tile(part(taken, band), cols, *view.window(band)))
         results.append(reducer.finish(state, cols))
     return np.concatenate(results, axis=-1)
+
+
+def _folded_on_device(
+    source: Source, reducer: Reducer, rows: Selection, cols: slice, start: Array
+) -> Array:
+    from daskcorr.kernels.tensors import devices
+
+    state = None
+    for band in tiling.spans(count(rows), source.tile_shape[0]):
+        tile = source.tensor(part(rows, band), cols)
+        state = devices.beside(tile, start) if state is None else state
+        reducer.fold_tensor(state, band, tile)
+    return start if state is None else state.cpu().numpy()
 
 
 def grid(
@@ -100,20 +121,28 @@ def grid(
     ]
 
 
+def widest(source: Source) -> int:
+    """The longest side of a block. It grows with the matrix, so that graphs stay small."""
+    if source.device:
+        return min(_WIDEST, source.tile_shape[1] * 2)
+    return max(_WIDEST, math.ceil(math.sqrt(source.n_rows * source.n / _MOST_BLOCKS)))
+
+
 def cover(
-    source: Source, *, unit: int | None = None, most: int = _WIDEST, more_seconds: float = 0
+    source: Source, *, unit: int | None = None, most: int | None = None, more_seconds: float = 0
 ) -> list[tuple[slice, slice]]:
     """Blocks, one a task, that hold every pair once. Their edges are multiples of `unit`.
 
     `most` limits their side, and `more_seconds` is what the task adds to each pair's time.
     """
-    shape = source.n_rows, source.n
+    shape, most = (source.n_rows, source.n), most or widest(source)
     if source.by_passes:
         return grid(shape, source.pass_shape(unit or 16), upper=source.is_square)
     unit = unit or min(source.tile_shape[1], max(most, 16), 1024)
     seconds = shape[0] * shape[1] * (source.pair_seconds + more_seconds) / (1 + source.is_square)
     tasks = tiling.task_count(seconds, local=source.is_local)
     side = max(shape) if tasks == 1 else math.sqrt(shape[0] * shape[1] / (8 * tasks))
-    side = max(min(math.ceil(side / unit), min(most, _WIDEST) // unit), 1) * unit
+    side = max(side, math.sqrt(shape[0] * shape[1] / _MOST_BLOCKS))
+    side = max(min(math.ceil(side / unit), most // unit), 1) * unit
     # The blocks on the diagonal are half the work, so they come last and even the threads out.
     return sorted(grid(shape, (side, side), upper=source.is_square), key=lambda at: at[0] == at[1])

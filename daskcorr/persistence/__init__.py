@@ -1,7 +1,6 @@
 """`dc.save` and `dc.load`. Stores hold arrays and JSON only, so loading one runs no code."""
 
 import importlib
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,6 +11,7 @@ from daskcorr.igtd import tensors
 from daskcorr.io import stores
 from daskcorr.pairwise import stored
 from daskcorr.pairwise.matrix import Distances
+from daskcorr.runtime.locations import located
 from daskcorr.types import PathLike
 
 
@@ -22,7 +22,7 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | N
     nothing that daskcorr did not write is ever deleted. `chunks` is the side of a matrix's chunks:
     1,024, or less under a small memory budget.
     """
-    path = Path(path).expanduser().absolute()
+    path = located(path)
     if isinstance(thing, Distances):
         stores.claim(path, None, overwrite=True)  # this and the room, before the data is read
         side = None if chunks is None else whole_number("chunks", chunks)
@@ -37,7 +37,7 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | N
 
 def load(path: PathLike) -> Any:
     """What `save` wrote. A matrix stays on disk, and is read tile by tile."""
-    path = Path(path).expanduser().absolute()
+    path = located(path)
     kind = stores.open_store(path)[1]["kind"]
     if kind == stored.KIND:
         return Distances(*stored.read_matrix(path))

@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from daskcorr.errors import InputError, one_of, whole_number
-from daskcorr.io import blocks, runs
+from daskcorr.io import blocks, histories, runs
+from daskcorr.io.checkpoints import Journal
 from daskcorr.io.containers import as_table, to_anndata
 from daskcorr.io.labels import gene_positions
 from daskcorr.io.moments import gene_moments
@@ -24,7 +25,7 @@ from daskcorr.preprocessing import filters, imputation, variable
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Chain, Projection, Selection
 from daskcorr.presets import PRESETS, USUAL_COMPONENTS
-from daskcorr.types import Array
+from daskcorr.types import Array, PathLike
 
 _COUNTS = ("min_genes", "max_genes", "min_cells", "n_top_genes", "impute_groups", "n_pcs")
 _AMOUNTS = ("min_counts", "min_mean", "min_variance", "target_sum", "max_value")
@@ -136,9 +137,16 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         """The options that are on."""
         return {key: value for key, value in self.get_params().items() if value}
 
-    def fit_table(self, table: Table) -> Table:
-        """`fit_transform` for the rest of the package."""
+    def fit_table(self, table: Table, checkpoint: PathLike | None = None) -> Table:
+        """`fit_transform` for the rest of the package. A `checkpoint` keeps the fit."""
+        table = staged(table) if checkpoint else table
+        job = (table.survey.digest, table.var_names, self.options()) if checkpoint else ()
+        journal = Journal(checkpoint, *job, what="preprocessing")
+        if saved := histories.restored(journal.arrays):
+            self.__dict__.update(vars(self.from_history(saved)))
+            return self.transform_table(self.cells.applied(table))
         table, selected = self._fit(table)
+        journal.note(histories.flattened(self.history()) if checkpoint else {})
         if selected is None:
             return self.transform_table(table)
         kept = slice(None) if self.kept_ is None else self.kept_

@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from daskcorr.io import blocks
-from daskcorr.kernels import counts
+from daskcorr.kernels import cores, counts
 from daskcorr.runtime import tiling
-from daskcorr.runtime.blas import serial_blas
 from daskcorr.types import Array
 
 _DENSE_VALUES = 2**21
@@ -87,8 +86,8 @@ class Projection:
         for rows in pieces(block):
             values = self.scaled(blocks.row_range(block, rows))
             if self.components is not None:
-                with serial_blas():
-                    values = (values - self.centre) @ self.components.T
+                # Unlike BLAS, this gives a sample the same bits in any block.
+                values = cores.pair_sums(cores.PRODUCTS, values - self.centre, self.components)
             result[rows] = values
         return result
 

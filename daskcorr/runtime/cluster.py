@@ -1,17 +1,20 @@
-"""Everything that touches `distributed`, which is imported only once a cluster is in use."""
+"""Work on a `distributed` cluster, which is imported only once one is in use."""
 
-import contextlib
-import logging
 import sys
+import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dask.base import get_scheduler
 
-from daskcorr.errors import InputError
+from daskcorr import __version__
+from daskcorr.errors import ClusterError
 
 _scattered: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+_rosters: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+_ROSTER_SECONDS = 1
+_GATHERED = 64
 
 
 def active_client() -> Any:
@@ -29,21 +32,64 @@ def is_future(value: Any) -> bool:
     return "distributed" in sys.modules and isinstance(value, sys.modules["distributed"].Future)
 
 
-def _workers(client: Any) -> list[dict[str, Any]]:
-    client.wait_for_workers(1)
-    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+def worker_name() -> Any:
+    """The name of the worker that this thread belongs to, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].get_worker().name
+    except ValueError:
+        return None
+
+
+def workers(client: Any) -> dict[str, dict[str, Any]]:
+    """The workers by address, at least one. New ones have their version checked."""
+    asked, known = _rosters.get(client, (0, {}))
+    if time.monotonic() < asked + _ROSTER_SECONDS:
+        return known
+    while not (found := client.scheduler_info(n_workers=-1)["workers"]):
+        client.submit(int, pure=False).result()  # an adaptive cluster grows only for work
+    if new := list(found.keys() - known.keys()):
+        for address, version in ask(client, _version_probe(), workers=new).items():
+            require_version(__version__, version, address)
+    _rosters[client] = time.monotonic(), found
+    return dict(found)
+
+
+def ask(client: Any, function: Callable[..., Any], *args: Any, **where: Any) -> dict[str, Any]:
+    """`function` on each worker that still answers."""
+    return dict(client.run(function, *args, on_error="ignore", **where))
+
+
+def _version_probe() -> Callable[[], str]:
+    def version() -> str:  # sent by value, since a worker may not have this module
+        try:
+            return str(__import__("daskcorr").__version__)
+        except ImportError:
+            return "none"
+
+    return version
+
+
+def require_version(of_client: str, of_worker: str, worker: Any) -> None:
+    """Refuse a worker that would compute something else."""
+    if of_client != of_worker:
+        raise ClusterError(
+            f"the worker {worker} has daskcorr version {of_worker} and the client {of_client}; "
+            "install the same on both, and restart the workers"
+        )
 
 
 def worker_threads(client: Any) -> list[int]:
     """The number of threads of each worker."""
-    return [worker["nthreads"] for worker in _workers(client)]
+    return [worker["nthreads"] for worker in workers(client).values()]
 
 
 def memory_limit(client: Any = None) -> int:
     """The bytes that this process may use, cgroups included, or else the smallest worker."""
     from distributed.system import MEMORY_LIMIT
 
-    limits = [worker["memory_limit"] for worker in _workers(client)] if client else []
+    limits = [worker["memory_limit"] for worker in workers(client).values()] if client else []
     return int(min(filter(None, limits), default=MEMORY_LIMIT))
 
 
@@ -59,58 +105,55 @@ def unwrap(value: Any) -> Any:
     return value.value if isinstance(value, _Parcel) else value
 
 
-def share(client: Any, value: Any) -> Any:
-    """A future for `value`. One that says it `is_immutable` is sent once, however often used."""
-    kept = getattr(value, "is_immutable", False)
-    future = _scattered.get(value) if kept else None
-    if future is None or future.client is not client or future.status != "finished":
-        client.wait_for_workers(1)
-        future = client.scatter(_Parcel(value), hash=False)
-        if kept:
-            _scattered[value] = future
-    return future
+def share(client: Any, values: Sequence[Any]) -> list[Any]:
+    """Futures for `values`. One that says it `is_immutable` is sent once, unless it is lost."""
+    workers(client)
+    lasting = [getattr(value, "is_immutable", False) for value in values]
+    futures = [_scattered.get(x) if kept else None for x, kept in zip(values, lasting, strict=True)]
+    absent = [
+        at
+        for at, future in enumerate(futures)
+        if future is None or future.client is not client or future.status != "finished"
+    ]
+    parcels = [_Parcel(values[at]) for at in absent]
+    sent = client.scatter(parcels, hash=False, direct=False) if absent else []
+    for at, future in zip(absent, sent, strict=True):
+        futures[at] = future
+        if lasting[at]:
+            _scattered[values[at]] = future
+    return futures
 
 
 def gather_in_order(
     client: Any, graph: Mapping[Any, Any], keys: Sequence[Any], consume: Callable[[Any], None]
 ) -> None:
     """Compute `keys` on the workers, handing over and releasing each result in turn."""
-    futures = client.get(graph, list(keys), sync=False)[::-1]
+    futures, most = client.get(graph, list(keys), sync=False)[::-1], 1
     try:
         while futures:
-            consume(futures.pop().result())
+            ready = [futures.pop()]
+            while futures and len(ready) < most and futures[-1].status == "finished":
+                ready.append(futures.pop())
+            started = time.monotonic()
+            was_done, results = ready[0].done(), client.gather(ready)
+            # A round trip costs more than a small result, but large ones must not pile up here.
+            is_quick = was_done and time.monotonic() < started + 0.02
+            most = min(2 * most, _GATHERED) if is_quick else max(most // 2, 1)
+            ready.clear()
+            while results:
+                consume(results.pop(0))
     finally:
         client.cancel(futures)
 
 
-@contextlib.contextmanager
-def connected(address: str) -> Iterator[Any]:
-    """A client of the scheduler at `address`."""
-    from distributed import Client
+def is_loss(client: Any, error: BaseException) -> bool:
+    """Whether an error means that workers went away, and their data with them."""
+    from concurrent.futures import CancelledError
 
-    try:
-        client = Client(address)
-    except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler answers at {address}; check the address") from error
-    with client:
-        yield client
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
 
-
-@contextlib.contextmanager
-def local_workers(count: int, threads: int = 1) -> Iterator[Any]:
-    """A client of `count` new worker processes, which listen on loopback alone."""
-    from distributed import Client, LocalCluster
-
-    # Even with no dashboard the scheduler serves HTTP, by default on every interface.
-    ports = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    cluster = LocalCluster(
-        n_workers=count,
-        threads_per_worker=threads,
-        host="127.0.0.1",
-        memory_limit=memory_limit() // count,
-        dashboard_address=None,
-        scheduler_kwargs=ports,
-        silence_logs=logging.CRITICAL,
-    )
-    with cluster, Client(cluster) as client:
-        yield client
+    _rosters.pop(client, None)
+    is_unreachable = isinstance(error, OSError) and "connect" in str(error).lower()
+    kinds = CancelledError, KilledWorker, CommClosedError, TimeoutError
+    return client.status == "running" and (isinstance(error, kinds) or is_unreachable)

@@ -10,6 +10,8 @@ from daskcorr.errors import BudgetError, InputError
 from daskcorr.runtime import cluster, place
 
 DEFAULT_SHARE = 0.5
+# A worker stops taking tasks at this share of its limit, which its imports count towards.
+_PAUSES_AT, _IMPORTS = 0.8, 450e6
 # Any machine has this much, and asking for the true limit costs a slow import.
 _ALWAYS_THERE = 128 * 2**20
 
@@ -34,10 +36,11 @@ def budget(*, local: bool = False) -> int:
     """The bytes that a job may hold in one process: this one and, unless `local`, any worker."""
     if (size := configured()) is not None:
         return size
-    limit = cluster.memory_limit()
+    share = DEFAULT_SHARE * cluster.memory_limit()
     if not local and (client := place.client()):
-        limit = min(limit, cluster.memory_limit(client))
-    return int(DEFAULT_SHARE * limit)
+        limit = cluster.memory_limit(client)
+        share = min(share, DEFAULT_SHARE * limit, max(_PAUSES_AT * limit - _IMPORTS, limit / 10))
+    return int(share)
 
 
 def task_share(*, local: bool = False) -> int:

@@ -10,6 +10,7 @@ from dask.base import get_scheduler
 from dask.local import get_sync
 from dask.system import CPU_COUNT
 
+from daskcorr.errors import ClusterError
 from daskcorr.runtime import cluster
 
 _here = threading.local()
@@ -39,7 +40,27 @@ def task_budget() -> int | None:
 
 def client() -> Any:
     """The client that work started here would go to, or None."""
-    return None if in_task() else cluster.active_client()
+    return None if in_task() or getattr(_here, "stays", False) else cluster.active_client()
+
+
+@contextlib.contextmanager
+def staying(stays: bool = True) -> Iterator[None]:
+    """Keep work on this process's threads: many short steps would wait on a cluster."""
+    before = getattr(_here, "stays", False)
+    _here.stays = stays or before
+    try:
+        yield
+    finally:
+        _here.stays = before
+
+
+def require_visible(path: Any) -> None:
+    """On a worker, refuse a path that the client found and this machine does not have."""
+    if (name := cluster.worker_name()) is not None and not path.exists():
+        raise ClusterError(
+            f"the worker {name} cannot see {path}; put it on a file system or in an object store "
+            "that all workers share, at the same path"
+        )
 
 
 def threads() -> int:

@@ -1,6 +1,7 @@
 """Run one function over many items, on Dask's threads or on the active cluster."""
 
 import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,8 +10,12 @@ import dask.threaded
 from dask.local import get_sync
 from dask.task_spec import DataNode, Task, TaskRef
 
+from daskcorr import __version__
+from daskcorr.errors import ClusterError
 from daskcorr.runtime import cluster, memory, place
 from daskcorr.runtime.progress import progress
+
+_MOST_FAILURES = 5
 
 
 def run(
@@ -56,7 +61,7 @@ def _keys(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
 
 def _call(function: Callable[..., Any], budget: int | None, *args: Any) -> Any:
     with place.as_task(budget):
-        return function(*map(cluster.unwrap, args))
+        return function(*args)
 
 
 def _on_cluster(
@@ -67,14 +72,39 @@ def _on_cluster(
     graph: Mapping[Any, Any] | None,
     deliver: Callable[[Any], None],
 ) -> None:
-    futures = [cluster.share(client, value) for value in shared]
-    references = [TaskRef(future.key) for future in futures]
-    budget, keys = memory.task_share(), _keys(function, len(items))[::-1]
-    tasks = {
-        key: Task(key, _call, function, budget, *references, _node(item, graph))
-        for key, item in zip(keys, items, strict=True)
-    }
-    cluster.gather_in_order(client, {**(graph or {}), **tasks}, keys, deliver)
+    """Dask redoes a dead worker's tasks, but not what was sent to it. That is sent again here."""
+    done, failures = 0, 0
+
+    def counted(result: Any) -> None:
+        nonlocal done, failures
+        deliver(result)
+        done, failures = done + 1, 0
+
+    while done < len(items):
+        try:
+            futures = cluster.share(client, shared)
+            settings = function, memory.task_share(), __version__
+            references = [TaskRef(future.key) for future in futures]
+            keys = _keys(function, len(items) - done)[::-1]
+            tasks = {
+                key: Task(key, _call_on_worker, *settings, *references, _node(item, graph))
+                for key, item in zip(keys, items[done:], strict=True)
+            }
+            cluster.gather_in_order(client, {**(graph or {}), **tasks}, keys, counted)
+        except Exception as error:
+            if not cluster.is_loss(client, error):
+                raise
+            if (failures := failures + 1) > _MOST_FAILURES:
+                raise ClusterError(
+                    "workers keep dying, or hold input that is lost; see their logs, and if they "
+                    "ran out of memory, lower the budget (--memory). The same job then resumes"
+                ) from error
+            time.sleep(0.2 * failures)  # for the scheduler to notice who is gone
+
+
+def _call_on_worker(function: Callable[..., Any], budget: int, version: str, *args: Any) -> Any:
+    cluster.require_version(version, __version__, cluster.worker_name())
+    return _call(function, budget, *map(cluster.unwrap, args))
 
 
 def _node(item: Any, graph: Mapping[Any, Any] | None) -> Any:

@@ -8,6 +8,7 @@ from daskcorr.io import annotated, objects
 from daskcorr.io.formats import grids, published, tables, tenx
 from daskcorr.io.formats.options import Reading
 from daskcorr.io.table import Table
+from daskcorr.runtime.locations import located
 from daskcorr.types import PathLike
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".data", ".dat")
@@ -17,7 +18,7 @@ _KNOWN = "h5ad, zarr, 10x, GCT, a GEO series matrix, CSV, TSV, Excel or Parquet"
 
 def existing(path: PathLike) -> Path:
     """The absolute path, which must be there."""
-    found = Path(path).expanduser().absolute()
+    found = located(path)
     if not found.exists():
         raise InputError(f"{path} does not exist")
     return found
@@ -71,6 +72,8 @@ def _from_anndata(path: Path, key: str) -> Table:
             return objects.from_matrix(annotated.lazy_matrix(path, "")[0])
         if "daskcorr" in root.attrs:
             raise InputError(f"{path} holds a daskcorr result, not data; open it with dc.load")
+        if annotated.UNFINISHED in root.attrs:
+            raise InputError(f"{path} is unfinished; run `daskcorr convert` again")
         if not annotated.has_encodings(root):
             return objects.from_anndata(annotated.read_old(path), key)
         if key not in root:

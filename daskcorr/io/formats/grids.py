@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import datetime
+import io
 import itertools
 import lzma
 import re
@@ -47,7 +48,8 @@ def opened(path: Path, mode: str = "rt") -> Iterator[IO[Any]]:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     text = {"encoding": "utf-8-sig"} if mode == "rt" else {}
-    kind, files = _COMPRESSED.get(path.suffix.lower()), fsspec.filesystem("file")
+    kind, files = _COMPRESSED.get(path.suffix.lower()), getattr(path, "fs", None)
+    files = files or fsspec.filesystem("file")
     try:
         with fsspec.core.OpenFile(files, str(path), mode, kind, **text) as file:
             yield file
@@ -120,7 +122,7 @@ def _spreadsheet(path: Path, sheet: str | None) -> Iterator[Row]:
 
     memory.require(20 * path.stat().st_size, f"reading {path.name}", "save it as CSV")
     try:
-        book = calamine.CalamineWorkbook.from_path(path)
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"{path} has no sheet {sheet!r}; it has {listed(book.sheet_names)}")
         sheets = map(book.get_sheet_by_name, book.sheet_names if sheet is None else [sheet])

@@ -14,6 +14,7 @@ from daskcorr.io.formats import grids, layout, published, tables
 from daskcorr.io.formats.numbers import is_number
 from daskcorr.io.table import Table, is_unnamed
 from daskcorr.io.text import unprotected
+from daskcorr.runtime.locations import located
 
 
 def read_sheet(path: Path) -> pd.DataFrame:
@@ -47,7 +48,7 @@ def with_samples(table: Table, samples: Any) -> Table:
     if isinstance(samples, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(samples).rename(columns={0: "label"})
         frame = frame if is_unnamed(frame.index) else frame.reset_index(names="")
-    elif grids.ending(path := Path(what := str(samples)).expanduser()) == ".cls":
+    elif grids.ending(path := located(what := str(samples))) == ".cls":
         frame = published.read_cls(path).to_frame("label")
     else:
         frame = read_sheet(path)

@@ -137,7 +137,7 @@ def from_parquet(path: Path, reading: Reading) -> Table:
 
     rows = reading.oriented(path)
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with path.open("rb") as raw, pyarrow.parquet.ParquetFile(raw) as file:
             size = 24 * file.metadata.num_rows * file.metadata.num_columns
             memory.require(size, f"the table in {path.name}", _WAY_OUT)
             frame = file.read(use_pandas_metadata=True).to_pandas()
