@@ -14,9 +14,21 @@ from benchmarks import (
     preprocessing,
     small,
     stability,
+    workers,
 )
 
-MODULES = matrices, atlas, metrics, clustering, millions, stability, preprocessing, images, small
+MODULES = (
+    matrices,
+    atlas,
+    metrics,
+    clustering,
+    millions,
+    stability,
+    preprocessing,
+    workers,
+    images,
+    small,
+)
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 LONGEST = "million-tree", "S15-real"
 

@@ -57,7 +57,9 @@ def assert_greedy(rows, square, method):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", ["cells", "duplicates", "one huge cluster", "chain", "ties"])
-def test_scipys_tree(shape, method, scheduler):
+def test_scipys_tree(shape, method, scheduler, monkeypatch):
+    if (len(shape) + len(method) + len(scheduler)) % 2:  # half with no room for scratch files
+        monkeypatch.setattr("daskcorr.cluster.agglomeration.free_bytes", lambda _: 0)
     matrix = dc.distances(points(shape), metric="euclidean", dtype="float64")
     square = matrix.to_numpy()
     with tight():

@@ -11,6 +11,9 @@ from daskcorr.pairwise.grouped import Grouped
 from daskcorr.pairwise.sources import Source
 from daskcorr.types import Array
 
+# What building a tree holds for each profile, beside any distances.
+PROFILE_BYTES = 200
+
 
 class Merges:
     """Pairs of profiles that stand for the clusters merged, and the heights.

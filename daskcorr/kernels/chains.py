@@ -116,6 +116,14 @@ def install(method: int, chain: Chain, x: int, distances: Array, seen: int, in_p
 
 
 @kernel
+def restore(chain: Chain, x: int, row: Array) -> None:
+    """Give cluster x back the row that it had when that was released."""
+    chain.counts[SPARE] -= 1
+    chain.home[x] = chain.free[chain.counts[SPARE]]
+    chain.pool[chain.home[x]] = row
+
+
+@kernel
 def _merge(method: int, chain: Chain, gone: int, kept: int) -> None:
     pool, home, sizes, t = chain.pool, chain.home, chain.sizes, chain.counts[MERGES]
     height = pool[home[kept], gone]
