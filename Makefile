@@ -2,11 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all lint bench check-slurm check-kubernetes check-s3 check-install
 
 demo: .venv/.dev
 	$(BIN)/python examples/demo.py demo
 
+# It also builds the manual into build/manual.
 test: lint
 	$(BIN)/pytest -q -n 2
 
@@ -18,10 +19,15 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build 
 
 # OPENBLAS_CORETYPE would slow the peers. Choose benchmarks with, say, ONLY="S1 S10".
 bench: .venv/.bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ONLY)
+
+# Each script says which programs it needs.
+check-slurm check-kubernetes check-s3 check-install: check-%: .venv/.dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" deploy/checks/$*.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,34 +1,14 @@
 """Run the named benchmarks, or all but the longest, and print one table row for each case."""
 
+import importlib
 import sys
 
 import dask
 
-from benchmarks import (
-    atlas,
-    clustering,
-    images,
-    matrices,
-    metrics,
-    millions,
-    preprocessing,
-    small,
-    stability,
-    workers,
-)
-
-MODULES = (
-    matrices,
-    atlas,
-    metrics,
-    clustering,
-    millions,
-    stability,
-    preprocessing,
-    workers,
-    images,
-    small,
-)
+TOPICS = "matrices atlas metrics clustering millions stability preprocessing workers model gpu"
+MODULES = [
+    importlib.import_module(f"benchmarks.{name}") for name in f"{TOPICS} images small".split()
+]
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 LONGEST = "million-tree", "S15-real"
 

@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from daskcorr import datasets as datasets
     from daskcorr import nn as nn
+    from daskcorr import plot as plot
     from daskcorr.annotation.writing import annotate as annotate
     from daskcorr.assignment import assign as assign
     from daskcorr.bootstrap.multiscale import multiscale as multiscale
@@ -43,7 +44,7 @@ if TYPE_CHECKING:
     from daskcorr.preprocessing.preprocessor import Preprocessor as Preprocessor
     from daskcorr.selection import choose_k as choose_k
 
-_SUBPACKAGES = ("datasets", "nn")
+_SUBPACKAGES = ("datasets", "nn", "plot")
 _HOMES = {
     "Agglomerative": "cluster.estimators",
     "KMedoids": "cluster.estimators",

@@ -27,8 +27,10 @@ def analyse(
     known: pd.Series | None = None,
     checkpoints: Sequence[PathLike | None] = (None, None),
     **resampling: Any,
-) -> xr.Dataset:
+) -> tuple[xr.Dataset, Distances]:
     """The variables of `pam`, of `linkage` and `cut`, or of `choose_k`, then the scores.
+
+    With them come the distances, as they were kept for several sweeps.
 
     `checkpoints` are the clustering's and the bootstrap's, and `resampling` is as for `stability`.
     """
@@ -57,12 +59,15 @@ def analyse(
     if n_boot and not is_by_stability:
         scores = stability(distances, k, method=method, random_state=random_state, **resampling)
         result = result.assign(scores.drop_vars("labels").data_vars)
-        result.attrs |= {"n_boot": n_boot, "random_state": random_state}
+    if "jaccard" in result:
+        how = ("n_boot", "resample", "duplicates", "subsample")
+        result.attrs |= {name: resampling[name] for name in how if name in resampling}
+        result.attrs |= {"random_state": random_state, "grouped": "groups" in resampling}
     if known is not None:
         known = known.loc[distances.names]
         result["label"] = axis, np.where(known.isna(), "", known.astype(str)).astype(object)
         result.attrs["ari"] = quality.adjusted_rand(result["labels"].data, known)
-    return result
+    return result, distances
 
 
 def by_profile(result: xr.Dataset, everyone: pd.Index | None = None) -> pd.DataFrame:

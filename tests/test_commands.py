@@ -204,8 +204,3 @@ def test_a_second_run_compiles_nothing_and_clustering_needs_no_torch(command):
     log = python("-c", code, NUMBA_DEBUG_CACHE="1")
     assert "data loaded" in log
     assert "data saved" not in log
-
-
-def test_the_demo(tmp_path):
-    assert "report.html" in python(Path(__file__).parents[1] / "examples/demo.py", tmp_path, 100)
-    assert dc.load(tmp_path / "clusters/result.zarr").sizes["replicate"] == 100

@@ -121,6 +121,18 @@ def _sampled_confidence(labels: Array, clusters: Array, rng: np.random.Generator
     return confidence
 
 
+def by_cluster(labels: Array, clusters: Array, k: int) -> Array:
+    """The sum of n2 over the sum of n1, for the pairs with one profile in each of two clusters."""
+    together, drawn = np.zeros((2, k, k))
+    for new in labels:
+        is_in = new >= 0
+        shared = np.bincount(clusters[is_in] * k + new[is_in], minlength=k * k).reshape(k, k) * 1.0
+        sizes = shared.sum(axis=1)
+        together += shared @ shared.T - np.diag(sizes)
+        drawn += np.outer(sizes, sizes) - np.diag(sizes)
+    return _ratio(together, drawn)
+
+
 def matrix(labels: Array) -> Array:
     """The consensus n2 / n1 of every pair in float32, or NaN if it was never drawn."""
     labels, n = np.ascontiguousarray(labels), labels.shape[1]

@@ -20,6 +20,7 @@ DISSOLVES_BELOW = 0.5
 DISSOLVED_ABOVE = 0.4
 # A cluster with more than this share of the profiles scores high even on noise.
 DOMINANT_ABOVE = 0.9
+_MOST_CLUSTERS_PAIRED = 200
 
 
 def stability(
@@ -64,7 +65,8 @@ def stability(
         below 0.5 in more than 40% of replicates) and `dominant` (it holds over 90% of the
         profiles, so it would score high even on noise). With k, also the original `labels`, each
         profile's `confidence`, `pac`, and `upsilon` with its factors `m_together` and
-        `m_not_together`; `pac_error` and `upsilon_error` are 0 unless pairs were sampled. Without
+        `m_not_together`; `pac_error` and `upsilon_error` are 0 unless pairs were sampled. Up to
+        k = 200, `cluster_consensus` pools the pairs of each two clusters. Without
         k, also the tree, whose merge c is cluster c. Drawing features adds `n_constant`, the
         profiles that each replicate made constant and left out.
     """
@@ -166,6 +168,9 @@ def of_labels(
     confidence[points] = of_points
     result = _by_cluster(jaccard, sizes, len(points)).assign_coords({axis: names})
     result = result.assign(numbers).assign(labels=(axis, labels), confidence=(axis, confidence))
+    if len(sizes) <= _MOST_CLUSTERS_PAIRED:
+        by_cluster = pairs.by_cluster(replicates, labels, len(sizes))
+        result["cluster_consensus"] = ("cluster", "other_cluster"), by_cluster
     if draws.recipe:
         result["n_constant"] = "replicate", len(points) - (replicates >= 0).sum(axis=1)
     if consensus:

@@ -90,7 +90,7 @@ def cluster(
         matrix = matrix or jobs.compared(
             table, preprocessing, metric, checkpoint=out.checkpoint_of("preprocessing")
         )
-        result = analysis.analyse(
+        result, matrix = analysis.analyse(
             matrix,
             known=known,
             checkpoints=(out.checkpoint, out.checkpoint_of("bootstrap")),
@@ -98,10 +98,12 @@ def cluster(
             **clustering,
             **jobs.given(resampling),
         )
-    if len(everyone) > len(matrix):
-        result.attrs["n_filtered"] = len(everyone) - len(matrix)
-    out.open()
-    save(result, out.path / "result.zarr", overwrite=True)
-    with out.file("labels.csv") as path:
-        write_csv(analysis.by_profile(result, everyone), path)
-    jobs.write_report(out, f"Clusters of {jobs.name_of(data)}", summarise(result), result.attrs)
+        if len(everyone) > len(matrix):
+            result.attrs["n_filtered"] = len(everyone) - len(matrix)
+        out.open()
+        save(result, out.path / "result.zarr", overwrite=True)
+        with out.file("labels.csv") as path:
+            write_csv(analysis.by_profile(result, everyone), path)
+        jobs.write_report(
+            out, f"Clusters of {jobs.name_of(data)}", summarise(result, matrix), result.attrs
+        )

@@ -189,14 +189,11 @@ def write_report(out: OutputFolder, title: str, summary: Any, facts: Flags) -> N
     """Write `report.html`, and say what was found and where the results are."""
     from daskcorr.report.page import render
 
-    findings, sections = summary
     command = shlex.join(["daskcorr", *click.get_current_context().meta["arguments"]])
     with out.file("report.html") as path:
-        path.write_text(
-            render(title, findings, sections, {"command": command, **facts}), encoding="utf-8"
-        )
+        path.write_text(render(title, summary, {"command": command, **facts}), encoding="utf-8")
     out.close()
-    click.echo("\n".join([*findings, wrote(out)]))
+    click.echo("\n".join([*summary.findings, wrote(out)]))
 
 
 def wrote(out: OutputFolder) -> str:

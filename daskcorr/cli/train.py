@@ -99,16 +99,16 @@ def train(
                 tables, label=labels, groups=groups, checkpoint=out.checkpoint, **study, **shared
             )
             model.set_params(metric=best_metric(scores))
-        genes = by_gene(model.fit(tables, labels, groups=groups).saliency(tables))
-    out.open()
-    save(model, out.path / "model.zarr", overwrite=True)
-    for name, table in {"scores.csv": scores, "saliency.csv": genes}.items():
-        if table is not None:
-            with out.file(name) as path:
-                write_csv(table, path)
-    facts = {
-        **getattr(scores, "attrs", {}),
-        "preprocessing": jobs.steps_of(preprocessing, of_genes=True),
-    }
-    summary = summarise(scores, str(model.metric), genes)
-    jobs.write_report(out, f"Classifying {jobs.name_of(data)} by {label}", summary, facts)
+        saliency = model.fit(tables, labels, groups=groups).saliency(tables)
+        out.open()
+        save(model, out.path / "model.zarr", overwrite=True)
+        for name, table in {"scores.csv": scores, "saliency.csv": by_gene(saliency)}.items():
+            if table is not None:
+                with out.file(name) as path:
+                    write_csv(table, path)
+        facts = {
+            **getattr(scores, "attrs", {}),
+            "preprocessing": jobs.steps_of(preprocessing, of_genes=True),
+        }
+        summary = summarise(scores, model, saliency, tables, labels)
+        jobs.write_report(out, f"Classifying {jobs.name_of(data)} by {label}", summary, facts)

@@ -29,7 +29,7 @@ _ENTRY_BYTES = 40  # in the lists, and in the search that fills them
 _TASK_BYTES = 10**8
 _WORTH_A_SWEEP = 0.15
 _WORTH_A_STEP = 0.004
-_DISK_SECONDS_A_BYTE = 2e-9
+_DISK_SECONDS_A_BYTE = 5e-9
 _WAY_OUT = "cluster fewer profiles, or use PAM"
 
 

@@ -38,7 +38,7 @@ def through_scratch(source: Source, merges: Merges) -> None:
             x, done = chains.advance(merges.method, chain, nothing), chain.counts[chains.MERGES]
             if x < 0 or done > logged + _LOGGED_AT_ONCE:
                 merges.add(
-                    names[chain.pairs[logged:done]], chain.heights[logged:done], costly=False
+                    names[chain.pairs[logged:done]], chain.heights[logged:done], costly=x < 0
                 )
                 count(done - logged)
                 logged = done

@@ -109,6 +109,7 @@ def compare(
     table = _with_win_counts(_run(protocol, tables, checkpoint))
     table.attrs = {"axis": axis, "n_boot": int(n_boot), "n_repeats": int(n_repeats), **resampling}
     table.attrs |= {"random_state": protocol.seed, "version": __version__}
+    table.attrs["grouped"] = groups is not None
     if preprocessor is not None:
         table.attrs["preprocessing"] = preprocessor.options()
     return table

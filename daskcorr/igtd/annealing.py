@@ -42,11 +42,12 @@ _STEPS = 2**14
 _FAR_SHARE = 0.25
 
 
-def anneal(ranks: Array, offsets: Array, squared: bool, rng: np.random.Generator) -> Array:
-    """The feature at each pixel, given ranks of one byte, with the features in a random order."""
+def anneal(ranks: Array, offsets: Array, squared: bool, rng: np.random.Generator) -> list[Array]:
+    """The feature at each pixel after each stage, given ranks of one byte in a random order."""
     p, width = len(ranks), len(offsets)
     board = _Board(ranks, offsets, _steps(-(-p // width), width, rng), squared)
     orders = [rng.permutation(p) for _ in range(_STAGES[0].layouts)]
+    reached = []
     for stage in _STAGES:
         if stage.layouts < len(orders):
             best = np.argsort(
@@ -55,7 +56,8 @@ def anneal(ranks: Array, offsets: Array, squared: bool, rng: np.random.Generator
             orders = [orders[i] for i in best[: stage.layouts]]
         starts = list(zip(orders, rng.spawn(len(orders)), strict=True))
         orders = run(board.improved, starts, stage, local=True, label="IGTD")
-    return orders[0]
+        reached.append(orders[0].copy())
+    return reached
 
 
 def _steps(height: int, width: int, rng: np.random.Generator) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from daskcorr.igtd import annealing
 from daskcorr.kernels import landmarks, layout, squares, triangles
 from daskcorr.runtime.progress import progress
+from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
 METHODS = ("fast", "published")
@@ -53,16 +54,18 @@ class Problem:
 
     def fast(self, max_steps: int, rng: np.random.Generator) -> Layout:
         """Anneal on landmarks. It never ends above the features' own order."""
-        found = own = np.arange(self.p)
+        reached = [np.arange(self.p)]
         if self.p > 2:
             # In a random order, any run of features is a random set of landmarks.
             shuffled = rng.permutation(self.p)
             square, offsets = self._rounded(shuffled)
-            found = np.argsort(shuffled[annealing.anneal(square, offsets[:-1], self.squared, rng)])
+            stages = annealing.anneal(square, offsets[:-1], self.squared, rng)
+            reached += [np.argsort(shuffled[order]) for order in stages]
         if self.p <= _POLISHED:
-            found = self.published(max_steps, rng, np.argsort(found)).pixels
-        first, last = self.error(own), self.error(found)
-        return Layout(found if last < first else own, np.array([first, min(first, last)]))
+            reached.append(self.published(max_steps, rng, np.argsort(reached[-1])).pixels)
+        errors = np.array(run(self.error, reached, local=True))
+        best = len(errors) - 1 - int(errors[::-1].argmin())
+        return Layout(reached[best], np.minimum.accumulate(errors))
 
     def published(self, max_steps: int, rng: np.random.Generator, start: Array = None) -> Layout:
         """Give the pixel left alone longest its best swap, until that stops paying.

@@ -55,8 +55,8 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         pixels_: (features, 2), the row and column of each.
         shape_: (height, width).
         error_: The sum over pairs of features of the final error.
-        errors_: From the error of the features in their own order to `error_`; the published
-            search gives every step's.
+        errors_: From the error of the features in their own order to `error_`: the least so far,
+            after each stage of the fast search or each step of the published one.
         preprocessor_: The fitted steps that the training data had been through, if any.
     """
 

@@ -1,5 +1,6 @@
 """`Distances`: a source of tiles with names and a record of how it was made."""
 
+import html
 import uuid
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -55,9 +56,22 @@ class Distances:
         return len(self.names)
 
     def __repr__(self) -> str:
-        held = type(self._source).__name__ if isinstance(self._source, Source) else "not yet read"
+        held = "not yet read"
+        if isinstance(source := self._source, Source):
+            is_made = source.is_computed or source.by_passes
+            held = "computed on demand" if is_made else "in memory" if source.is_local else "stored"
         size = f"{self.shape[0]:,} x {self.shape[1]:,}"
         return f"<Distances: {size} {self.axis} by {self.metric}, {self.dtype}, {held}>"
+
+    def _repr_html_(self) -> str:
+        """For notebooks: the record and, if it takes no pass over the data, a corner."""
+        record = ", ".join(f"{key}: {x}" for key, x in self.record.items() if x)
+        about = f"<p><code>{html.escape(repr(self))}</code><br>{html.escape(record)}</p>"
+        if not isinstance(self._source, Source) or self._source.by_passes:
+            return about
+        rows, cols = (names[:5] for names in self.labels)
+        corner = self._source.tile(slice(0, len(rows)), slice(0, len(cols)))
+        return about + str(pd.DataFrame(corner, rows, cols).to_html(float_format="{:.3f}".format))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,17 +1,28 @@
-"""What a clustering found, in words and tables."""
+"""What a clustering found, in words, figures and tables."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from daskcorr import plot
 from daskcorr.io.table import NOUNS
-from daskcorr.report.page import Section
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.report import methods
+from daskcorr.report.page import Picture, Section, Summary
 
 _MOST_LABELS = 40
+_CRITERIA = {
+    "calinski_harabasz": "the Calinski-Harabasz index",
+    "silhouette": "the mean silhouette width",
+    "elbow": "the sharpest bend in the Calinski-Harabasz index",
+    "stability": "the mean Jaccard similarity over bootstrap replicates",
+}
 
 
-def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
-    """The findings and sections for the result of `daskcorr cluster`."""
+def summarise(result: xr.Dataset, distances: Distances) -> Summary:
+    """The report on the result of `daskcorr cluster`."""
     labels, noun = result["labels"].to_numpy(), NOUNS[result.attrs["axis"]]
     placed = labels >= 0
     table = pd.DataFrame({"size": np.bincount(labels[placed])}).rename_axis("cluster")
@@ -23,6 +34,8 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
         findings.append(f"{(~placed).sum():,} constant {noun}s have no cluster (-1).")
     if "medoid_names" in result:
         table["medoid"] = result["medoid_names"].to_numpy()
+    if "jaccard" in result:
+        findings += _stability(result)
     if "silhouette" in result:
         widths = pd.Series(result["silhouette"].to_numpy())
         table["silhouette"] = widths.groupby(labels).mean()
@@ -36,29 +49,76 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
         table["mean Jaccard"] = result["jaccard"].mean("replicate").to_numpy()
         table["dissolved"] = np.where(result["dissolved"], "yes", "no")
         table["confidence"] = pd.Series(result["confidence"].data).groupby(labels).mean()
-        findings += _stability(result)
         notes.append(
             "Jaccard is a cluster's best match in a bootstrap replicate, from 0 to 1. It has "
             "dissolved if that is below 0.5 in more than 40% of the replicates. Confidence is "
             "how often its members stayed with each other."
         )
-    sections = [Section("Clusters", " ".join(notes), table.reset_index())]
+    else:
+        findings.append("Their stability was not tested; --bootstrap 100 does that.")
+    sections = [Section("Clusters", " ".join(notes), table.reset_index(), _of(result, distances))]
+    if "jaccard" in result:
+        sections.append(Section("Stability", pictures=_of_stability(result)))
     if "n_clusters" in result.dims:
         shown = "calinski_harabasz", "mean_silhouette", "mean_jaccard", "smallest"
         curves = result[[name for name in shown if name in result]].to_dataframe()
-        findings.insert(
-            1, f"k was chosen from {curves.index[0]} to {curves.index[-1]} by {result.criterion}."
-        )
+        by = _CRITERIA[result.criterion]
+        findings.insert(1, f"k was chosen from {curves.index[0]} to {curves.index[-1]} by {by}.")
         note = "Higher scores are better. The last column is the size of the smallest cluster."
-        sections.append(Section("Choosing k", note, curves.reset_index()))
+        picture = Picture(partial(plot.choose_k, result), 8, 2.8, "The scores of each k.")
+        sections.append(Section("Choosing k", note, curves.reset_index(), [picture]))
     if "label" in result:
         findings.append(f"The adjusted Rand index against the known labels is {result.ari:.3f}.")
         known = pd.Series(result["label"].to_numpy()).replace("", "(none)")
         common = known.isin(known.value_counts().index[:_MOST_LABELS])
-        counts = pd.crosstab(known.where(common, "(others)").rename("label"), labels)
+        known = known.where(common, "(others)").rename("label")
+        counts = known.groupby([known, labels]).size().unstack(fill_value=0)
+        caption, height = "Where each label went.", min(1.6 + 0.2 * len(counts), 7)
+        picture = Picture(partial(plot.labels, result), 7.5, height, caption)
         note = f"The number of {noun}s with each label (rows) in each cluster (columns)."
-        sections.append(Section("Known labels", note, counts.reset_index()))
-    return findings, sections
+        sections.append(Section("Known labels", note, counts.reset_index(), [picture]))
+    return Summary(findings, sections, _methods(result))
+
+
+def _of(result: xr.Dataset, distances: Distances) -> list[Picture]:
+    noun = NOUNS[distances.axis]
+    heat = f"Distances between {noun}s in the order of the clusters. Bright means near."
+    plane = f"The {noun}s on a plane. Clusters that overlap here may differ in other directions."
+    pictures = [
+        Picture(partial(plot.clustermap, distances, result), 8, 7, heat),
+        Picture(partial(plot.embedding, distances, result), 6.5, 5, plane),
+    ]
+    if "linkage" in result:
+        caption = "The top of the tree. A number in brackets is the size of a branch."
+        pictures.append(Picture(partial(plot.dendrogram, result), 8.8, 4.2, caption))
+    if "silhouette" in result:
+        caption = f"How much nearer each {noun} is to its own cluster than to the next."
+        pictures.append(Picture(partial(plot.silhouette, result), 7.5, 3.2, caption))
+    return pictures
+
+
+def _of_stability(result: xr.Dataset) -> list[Picture]:
+    scores = "Each cluster's best match in the replicates: the mean, the middle half, and 90%."
+    pairs = "How often members of two clusters were put together in a replicate."
+    pictures = [Picture(partial(plot.stability, result), 7.5, 3.2, scores)]
+    if "cluster_consensus" in result:
+        pictures.append(Picture(partial(plot.consensus, result), 5.6, 4.6, pairs))
+    return pictures
+
+
+def _methods(result: xr.Dataset) -> str:
+    record, noun = result.attrs, NOUNS[result.attrs["axis"]]
+    found = (
+        f"The {int((result['labels'] >= 0).sum()):,} {noun}s were divided into {record['k']} "
+        f"clusters by {methods.clustering(record['method'])}."
+    )
+    chosen = ""
+    if "n_clusters" in result.dims:
+        ks, by = result["n_clusters"].to_numpy(), _CRITERIA[record["criterion"]]
+        chosen = f"That number was chosen from {ks[0]} to {ks[-1]} by {by}."
+    tested = methods.bootstrap(record) if "jaccard" in result else ""
+    labels = "Agreement with known labels is the adjusted Rand index." * ("label" in result)
+    return methods.paragraph(methods.distance(record), found, chosen, tested, labels, record=record)
 
 
 def _stability(result: xr.Dataset) -> list[str]:

@@ -1,10 +1,14 @@
-"""What a comparison of metrics found, in words and tables."""
+"""What a comparison of metrics found, in words, figures and tables."""
+
+from functools import partial
 
 import pandas as pd
 
+from daskcorr import plot
 from daskcorr.comparison.wins import SCORES, win_counts
 from daskcorr.enrichment.testing import SIGNIFICANT
-from daskcorr.report.page import Section
+from daskcorr.report import methods
+from daskcorr.report.page import Picture, Section, Summary
 
 _WORDS = {
     "ari": "agreement with the labels (ARI)",
@@ -13,8 +17,8 @@ _WORDS = {
 }
 
 
-def summarise(table: pd.DataFrame) -> tuple[list[str], list[Section]]:
-    """The findings and sections for the result of `dc.compare`."""
+def summarise(table: pd.DataFrame) -> Summary:
+    """The report on the result of `dc.compare`."""
     scores, sets = [name for name in SCORES if name in table], table["dataset"].nunique()
     means = table.groupby(["method", "metric"], sort=False)[["k", *scores]].mean()
     findings = [
@@ -46,8 +50,34 @@ def summarise(table: pd.DataFrame) -> tuple[list[str], list[Section]]:
     )
     terms = [name for name in table if name.startswith("go_terms") or "_repeats_" in name]
     each = table[["dataset", "method", "metric", "k", *scores, *terms]]
-    return findings, [
-        Section("Means", note, means.reset_index()),
+    height = min(1.4 + 0.25 * table["metric"].nunique() * (1 + table["method"].nunique()), 10)
+    caption = "A small mark for each data set, and a large one for the mean."
+    pictures = [
+        Picture(partial(plot.comparison, table, score=score), 7.5, height, caption)
+        for score in ("ari", "jaccard", "go_terms_log_ratio")
+        if score in table
+    ]
+    sections = [
+        Section("Means", note, means.reset_index(), pictures),
         Section("Wins", tests, counts),
         Section("Each data set", "comparison.csv has these and more.", each),
     ]
+    return Summary(findings, sections, _methods(table))
+
+
+def _methods(table: pd.DataFrame) -> str:
+    record, metrics = table.attrs, table["metric"].unique()
+    ways = " and by ".join(map(methods.clustering, table["method"].unique()))
+    sentences = [
+        f"Each of {table['dataset'].nunique()} data sets was clustered by {ways}, under the "
+        f"distances {', '.join(metrics)}.",
+        "Agreement with known labels is the adjusted Rand index." * ("ari" in table),
+        methods.bootstrap(record) + " Every distance got the same draws."
+        if record["n_boot"]
+        else "",
+        "Clusters of genes were compared by the number of enriched terms with the lower "
+        "hypergeometric p-value (Chen et al. 2023)." * ("go_terms_won" in table),
+        f"Each distance was set against {metrics[0]} by the two-sided Wilcoxon signed-rank test "
+        "over the data sets.",
+    ]
+    return methods.paragraph(*sentences, record=record)

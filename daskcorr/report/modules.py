@@ -1,9 +1,13 @@
-"""What a search for modules found, in words and tables."""
+"""What a search for modules found, in words, figures and tables."""
+
+from functools import partial
 
 import pandas as pd
 import xarray as xr
 
-from daskcorr.report.page import Section
+from daskcorr import plot
+from daskcorr.report import methods
+from daskcorr.report.page import Picture, Section, Summary
 
 
 def by_gene(result: xr.Dataset) -> pd.DataFrame:
@@ -19,8 +23,8 @@ def by_sample(result: xr.Dataset) -> pd.DataFrame:
     return table
 
 
-def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
-    """The findings and sections for the result of `dc.modules`."""
+def summarise(result: xr.Dataset) -> Summary:
+    """The report on the result of `dc.modules`."""
     genes = by_gene(result)
     inside = genes[genes["module"] >= 0].sort_values("membership", key=abs, ascending=False)
     groups = inside.groupby("module")
@@ -37,4 +41,16 @@ def summarise(result: xr.Dataset) -> tuple[list[str], list[Section]]:
         "Opposite genes fall when the module's eigengene rises. Hub genes follow it most closely. "
         "The variance explained is the eigengene's share of the standardised genes'."
     )
-    return [finding], [Section("Modules", note, table.reset_index())]
+    height, record = 0.8 + 1.6 * -(-min(len(table), 12) // 3), result.attrs
+    courses = Picture(partial(plot.modules, result), 8.8, height, "The largest modules.")
+    tree = Picture(partial(plot.dendrogram, result), 8.8, 4.2, "The top of the genes' tree.")
+    how = (
+        f"The {len(genes):,} genes were joined by average linkage, and modules of at least "
+        f"{record['min_size']} genes were found by the dynamic hybrid cut (Langfelder et al. 2008) "
+        f"with deepSplit = {record['deep_split']}. A module's eigengene is the first principal "
+        "component of its standardised genes; genes whose absolute correlation with it was below "
+        f"{record['min_membership']:.2f} were removed."
+    )
+    sections = [Section("Modules", note, table.reset_index(), [courses, tree])]
+    text = methods.paragraph(methods.distance(record), how, record=record)
+    return Summary([finding], sections, text)

@@ -1,35 +1,81 @@
 """The page itself. Jinja escapes everything, so users' names stay text."""
 
-from collections.abc import Mapping, Sequence
+import base64
+import io
+import platform
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+from matplotlib.figure import Figure
+
+from daskcorr import __version__
+
+# With these, a page stays small whatever it describes.
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 200, 40, 400
+_DOTS_AN_INCH = 130
+_LIBRARIES = ("numpy", "numba", "dask", "anndata", "zarr")
+
+
+class Picture(NamedTuple):
+    """A figure of this size in inches, which `draw(ax=...)` fills, and what it shows in words."""
+
+    draw: Callable[..., Any]
+    width: float
+    height: float
+    caption: str
 
 
 class Section(NamedTuple):
-    """A table with its heading, and a note on how to read it."""
+    """Figures and a table under a heading, with a note on how to read the table."""
 
     heading: str
-    note: str
-    table: pd.DataFrame
+    note: str = ""
+    table: pd.DataFrame | None = None
+    pictures: Sequence[Picture] = ()
 
 
-def render(
-    title: str, findings: Sequence[str], sections: Sequence[Section], facts: Mapping[str, Any]
-) -> str:
+class Summary(NamedTuple):
+    """What was found in plain words, the evidence, and a paragraph for a paper's methods."""
+
+    findings: list[str]
+    sections: list[Section]
+    methods: str
+
+
+def render(title: str, summary: Summary, facts: Mapping[str, Any]) -> str:
     """The HTML of a report."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
-    templates.filters["shown"] = _cell
-    shown = {name: _words(value) for name, value in facts.items() if value not in (None, {})}
-    page = templates.get_template("page.html")
-    return page.render(title=title, findings=findings, sections=sections, facts=shown)
+    templates.filters |= {"shown": _cell, "png": _png, "cut": _cut}
+    shown = {
+        name: _words(x) for name, x in facts.items() if x not in (None, {}) and name != "version"
+    }
+    versions = {"daskcorr": __version__, "Python": platform.python_version()}
+    versions |= {name: version(name) for name in _LIBRARIES}
+    shown["versions"] = ", ".join(f"{name} {number}" for name, number in versions.items())
+    return templates.get_template("page.html").render(title=title, facts=shown, **summary._asdict())
+
+
+def _png(picture: Picture) -> str:
+    figure, file = Figure((picture.width, picture.height), layout="constrained"), io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the names in full
+        picture.draw(ax=figure.add_subplot())
+        figure.savefig(file, format="png", dpi=_DOTS_AN_INCH)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _cut(table: pd.DataFrame) -> pd.DataFrame:
+    return table.iloc[:_MOST_ROWS, :_MOST_COLUMNS]
 
 
 def _cell(value: Any) -> Any:
     if not isinstance(value, float):
-        return value
-    return "" if pd.isna(value) else f"{value:.1e}" if 0 < abs(value) < 5e-4 else f"{value:.3f}"
+        return f"{value:,}" if type(value) is int else str(value)[:_LONGEST_TEXT]
+    return "" if pd.isna(value) else f"{value:.1e}" if 0 < abs(value) < 5e-4 else f"{value:,.3f}"
 
 
 def _words(value: Any) -> str:

@@ -1,10 +1,16 @@
-"""What a cross-validation and the trained model found, in words and tables."""
+"""What a cross-validation and the trained model found, in words, figures and tables."""
+
+import copy
+from functools import partial
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from daskcorr import plot
 from daskcorr.nn.scores import CONTROLS, compare_models
-from daskcorr.report.page import Section
+from daskcorr.report import methods
+from daskcorr.report.page import Picture, Section, Summary
 
 _TOP_GENES = 10
 
@@ -24,11 +30,12 @@ def by_gene(saliency: xr.Dataset) -> pd.DataFrame:
 
 
 def summarise(
-    scores: pd.DataFrame | None, metric: str, genes: pd.DataFrame
-) -> tuple[list[str], list[Section]]:
-    """The findings and sections for the scores of `cross_validate` and the table of `by_gene`."""
+    scores: pd.DataFrame | None, model: Any, saliency: xr.Dataset, tables: Any, labels: Any
+) -> Summary:
+    """The report on the scores of `cross_validate`, and on the model trained on `tables`."""
     findings, sections = ([], []) if scores is None else _of_scores(scores)
-    findings.append(f"The saved model was trained on all samples, laid out by {metric}.")
+    findings.append(f"The saved model was trained on all samples, laid out by {model.metric}.")
+    genes, rows = by_gene(saliency), min(len(model.classes_), 12)
     top = genes.groupby("class").head(_TOP_GENES)
     named = top["name"].astype(str) + top["direction"].map(
         lambda slope: " ↑" if slope > 0 else " ↓"
@@ -38,7 +45,47 @@ def summarise(
         "class; more of a gene marked ↑ favours the class. They describe the model, not causes."
     )
     listing = named.groupby(top["class"]).agg(", ".join).reset_index(name="genes")
-    return findings, [*sections, Section("Salient genes", note, listing)]
+    caption = "The most salient genes of each class; to the right, more of one favours it."
+    salient = Picture(partial(plot.saliency, saliency), 8.5, 2.6 * -(-rows // 3), caption)
+    igtd = copy.copy(model.igtd_)
+    igtd.preprocessor_ = model.preprocessor_
+    means, matched = partial(plot.images, igtd, tables, labels), partial(plot.ranks, igtd, tables)
+    layout = [
+        Picture(means, 8, 0.8 + 2.2 * -(-rows // 4), "The mean image of each class."),
+        Picture(matched, 7.5, 3.7, "The layout tries to make the left matrix like the right."),
+        Picture(partial(plot.convergence, igtd), 5.5, 3, "The layout's error during the search."),
+    ]
+    sections += [
+        Section("Salient genes", note, listing, [salient]),
+        Section("Images", "", None, layout),
+    ]
+    return Summary(findings, sections, _methods(scores, model))
+
+
+def _methods(scores: pd.DataFrame | None, model: Any) -> str:
+    igtd, steps = model.igtd_, model.preprocessor
+    record = {"random_state": model.random_state, "preprocessing": steps and steps.options()}
+    laid_out = (
+        f"{len(igtd.features_):,} features were placed on {igtd.shape_[0]} x {igtd.shape_[1]} "
+        f"pixels by the IGTD criterion (Zhu et al. 2021), under the {model.metric} distance. The "
+        "images were classified by two blocks of convolution, batch normalisation and max "
+        "pooling (Lin and Wu 2026), with early stopping on part of the training data."
+    )
+    if scores is None:
+        return methods.paragraph(laid_out, record=record)
+    given, when = scores.attrs, "in each training fold"
+    folds = scores["fold"].nunique()
+    tested = (
+        f"Performance is from stratified {given['n_splits']}-fold cross-validation"
+        + f", of which {folds} folds were run" * (folds < given["n_splits"])
+        + f", repeated {given['n_repeats']} times" * (given["n_repeats"] > 1)
+        + ", with each group of samples kept in one fold" * bool(given["n_groups"])
+        + ". Preprocessing, selection and layout were fitted "
+        + (when if given["layout"] == "fold" else "once, on all samples without their labels")
+        + ". A standardised logistic regression, and the network on a random layout, ran on the "
+        "same folds, and were compared by the corrected resampled t-test (Nadeau and Bengio 2003)."
+    )
+    return methods.paragraph(laid_out, tested, record=record)
 
 
 def _of_scores(scores: pd.DataFrame) -> tuple[list[str], list[Section]]:
@@ -82,7 +129,9 @@ def _of_scores(scores: pd.DataFrame) -> tuple[list[str], list[Section]]:
         "allows for the overlap of the training folds; it is not corrected for the number of "
         "layouts."
     )
+    caption = "The accuracy on each test fold. The dashed line is the linear model's mean."
+    picture = Picture(partial(plot.cross_validation, scores), 7, 1 + 0.42 * len(tests), caption)
     return findings, [
-        Section("Scores", note, table.reset_index()),
+        Section("Scores", note, table.reset_index(), [picture]),
         Section("Against the controls", method, pd.DataFrame(against).reset_index()),
     ]

@@ -1,6 +1,8 @@
 """The memory budget: the `dask.config` key `daskcorr.memory`, or a share of what there is."""
 
 import ctypes
+import functools
+import os
 import platform
 
 import dask
@@ -78,6 +80,15 @@ def release() -> None:
     """Hand back what finished tasks freed, before a large array is made. glibc would keep it."""
     if configured() is not None and platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+@functools.cache
+def recycle_tiles() -> None:
+    """Undo a default of Dask's workers, under which glibc asks the system anew for every tile."""
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**26)  # where glibc's own adjustments would end
+        libc.mallopt(mmap_threshold, 2**25)
 
 
 def readable(nbytes: float) -> str:

@@ -104,6 +104,7 @@ def _on_cluster(
 
 def _call_on_worker(function: Callable[..., Any], budget: int, version: str, *args: Any) -> Any:
     cluster.require_version(version, __version__, cluster.worker_name())
+    memory.recycle_tiles()
     return _call(function, budget, *map(cluster.unwrap, args))
 
 

@@ -1,0 +1,177 @@
+"""Figures of a flat clustering: how well it fits, how stable it is, and where its clusters lie."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from daskcorr.bootstrap.scoring import DISSOLVES_BELOW
+from daskcorr.errors import InputError
+from daskcorr.io.labels import in_order
+from daskcorr.io.table import NOUNS, as_names
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.plot import style
+from daskcorr.types import Array
+
+_POINTS, _LANDMARKS, _PIXELS, _MOST_ROWS = 12_000, 300, 400, 40
+_CURVES = {
+    "calinski_harabasz": "Calinski-Harabasz",
+    "silhouette": "mean silhouette",
+    "mean_silhouette": "mean silhouette",
+    "mean_jaccard": "mean Jaccard",
+}
+
+
+def _labels(result: Any) -> xr.DataArray:
+    return style.needing(result, ["labels"], "a clustering, such as dc.pam")["labels"]
+
+
+def silhouette(result: xr.Dataset, widths: Any = None, *, ax: Axes | None = None) -> Axes:
+    """Each cluster's silhouette widths in falling order. `widths` are from `dc.silhouette`."""
+    labels = _labels(result).to_numpy()
+    if widths is None and result.get("silhouette", xr.DataArray()).shape != labels.shape:
+        raise InputError("give the widths too: dc.plot.silhouette(fit, dc.silhouette(D, fit))")
+    widths = pd.Series(np.asarray(result["silhouette"] if widths is None else widths)).dropna()
+    ax, groups = style.axes(ax), widths.groupby(labels[widths.index])
+    left, centres, gap = 0.0, {}, 0.15 * len(widths) / max(groups.ngroups, 8)
+    for cluster, own in groups:
+        steps = np.sort(own)[::-1][style.evenly(len(own), 150)]
+        edges = np.linspace(left, left + len(own), len(steps) + 1)
+        ax.stairs(steps, edges, fill=True, color=style.colours(cluster), linewidth=0)
+        if len(own) > 0.015 * len(widths):
+            centres[cluster] = left + len(own) / 2
+        left += len(own) + gap
+    ax.axhline(widths.mean(), color=style.INK, linestyle="--", linewidth=1)
+    ax.set_title(f"mean {widths.mean():.2f} (dashed)", size=9, loc="right")
+    style.name_ticks(ax.xaxis, centres, np.array(list(centres.values())))
+    ax.set(xlabel="cluster", ylabel="silhouette width", xlim=(-gap, left))
+    return ax
+
+
+def choose_k(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """The curves of `dc.choose_k`, with the choice marked."""
+    style.needing(result, ["calinski_harabasz"], "dc.choose_k")
+    names = [name for name in _CURVES if name in result and result[name].dims == ("n_clusters",)]
+    ax = style.axes(ax, 3.2 * len(names), 2.8)
+    for panel, name in zip(style.panels(ax, len(names), 3, (0.3, 0)), names, strict=True):
+        panel.plot(result["n_clusters"], result[name], "o-", color=style.BLUE, markersize=4)
+        panel.axvline(int(result["k"]), color=style.RED, linestyle="--", linewidth=1)
+        panel.set_title(_CURVES[name], size=9)
+        panel.set_xlabel(f"k (chosen: {int(result['k'])})", size=9)
+        style.whole_ticks(panel.xaxis)
+    return ax
+
+
+def stability(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Each cluster's Jaccard scores over the replicates: the mean, the middle half, and 90%."""
+    scores = style.needing(result, ["jaccard"], "dc.stability")["jaccard"].to_numpy()
+    ax, at, lost = style.axes(ax), np.arange(scores.shape[1]), result["dissolved"].to_numpy()
+    ends, colours = (
+        np.quantile(scores, [0.05, 0.25, 0.75, 0.95], 0),
+        np.where(lost, style.RED, style.BLUE),
+    )
+    thick = float(np.clip(200 / len(at), 1, 8))
+    ax.vlines(at, ends[0], ends[3], colours, linewidth=min(thick / 3, 1))
+    ax.vlines(at, ends[1], ends[2], colours, linewidth=thick, alpha=0.4)
+    for own, mark, colour, name in (
+        (~lost, "o", style.BLUE, "held up"),
+        (lost, "X", style.RED, "dissolved"),
+    ):
+        if own.any():
+            ax.plot(
+                at[own], scores.mean(0)[own], mark, color=colour, label=name, ms=min(thick + 1, 6)
+            )
+    ax.axhline(DISSOLVES_BELOW, color=style.GREY, linestyle="--", linewidth=1, zorder=0)
+    ax.legend(
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize=style.SMALL
+    )
+    style.name_ticks(ax.xaxis, at)
+    ax.set(xlabel="cluster", ylabel="Jaccard score", ylim=(0, 1.03), xlim=(-0.7, len(at) - 0.3))
+    return ax
+
+
+def consensus(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """How often profiles were put together: pair by pair if that was kept, else by cluster."""
+    labels, ax = _labels(result).to_numpy(), style.axes(ax, 5.4, 4.6)
+    if "consensus" in result:
+        order = np.lexsort((-result["confidence"].to_numpy(), labels))[(labels < 0).sum() :]
+        shown = order[style.evenly(len(order), _PIXELS)]
+        values, groups = result["consensus"].to_numpy()[np.ix_(shown, shown)], labels[shown]
+    else:
+        style.needing(result, ["cluster_consensus"], "dc.stability, with k up to 200")
+        values = result["cluster_consensus"].to_numpy()
+        groups = np.arange(len(values))
+    image = ax.imshow(values, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    centres = pd.Series(np.arange(len(groups))).groupby(groups).mean()
+    for axis in (ax.xaxis, ax.yaxis):
+        style.name_ticks(axis, centres.index, centres.to_numpy())
+    ax.tick_params(axis="x", rotation=90 * (len(centres) > 20))
+    ax.set(xlabel="cluster", ylabel="cluster")
+    style.colour_bar(ax, image, "share of replicates together")
+    return ax
+
+
+def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Profiles on a plane, coloured by cluster. Past 12,000 a sample is drawn, with every cluster.
+
+    `places` has two coordinates for each profile, such as a UMAP; or is `Distances`, which are
+    laid out by classical scaling on 300 landmarks.
+    """
+    labels, rng, ax = _labels(result), np.random.default_rng(0), style.axes(ax, 6, 5)
+    if len(places) != len(labels) or not (isinstance(places, Distances) or np.ndim(places) == 2):
+        raise InputError(f"give Distances, or two coordinates for each of {len(labels):,} profiles")
+    order = rng.permutation(len(labels))
+    is_among_first = pd.Series(labels.data[order]).groupby(labels.data[order]).cumcount() < 20
+    shown = order[is_among_first.to_numpy() | (np.arange(len(order)) < _POINTS)]
+    if isinstance(places, Distances):
+        shown = shown[~places.undefined[shown]]
+        points, names = _scaled(places, shown), ("principal coordinate 1", "principal coordinate 2")
+    else:
+        points, names = np.asarray(places)[shown, :2], ("", "")
+    groups, size = labels.data[shown], float(np.clip(9_000 / len(shown), 1.5, 36))
+    ax.scatter(*points.T, s=size, c=style.colours(groups), linewidths=0, rasterized=True)
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85}
+    centres = pd.DataFrame(points).groupby(groups).median().drop(index=-1, errors="ignore")
+    for cluster, x, y in centres.head(60).itertuples():
+        edge = {"edgecolor": style.colours(cluster), **box}
+        ax.text(x, y, str(cluster), size=style.SMALL, ha="center", va="center", bbox=edge)
+    ax.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
+    if len(shown) < len(labels):
+        noun = NOUNS[str(labels.dims[0])]
+        ax.set_title(f"{len(shown):,} of {len(labels):,} {noun}s", size=9, loc="right")
+    return ax
+
+
+def _scaled(matrix: Distances, shown: Array) -> Array:
+    """Landmark scaling (de Silva and Tenenbaum 2004). The first of `shown` are the landmarks."""
+    squares = matrix.tile(shown, shown[:_LANDMARKS]).astype(np.float64) ** 2
+    squares -= squares[:_LANDMARKS].mean(axis=0)
+    squares -= squares.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(-squares[:_LANDMARKS] / 2)
+    two = [-1, max(-2, -len(values))]
+    return -squares / 2 @ vectors[:, two] / np.sqrt(np.maximum(values[two], 1e-12))
+
+
+def labels(result: xr.Dataset, known: Any = None, *, ax: Axes | None = None) -> Axes:
+    """How the profiles of each `known` label are spread over the clusters."""
+    found = _labels(result)
+    if known is None:
+        known = style.needing(result, ["label"], "a clustering, with its known labels")["label"]
+    known = pd.Series(in_order(known, as_names(found[found.dims[0]].to_numpy())), dtype=object)
+    known = known.mask(known.isna() | (known == ""), "(none)").astype(str)
+    known = known.where(known.isin(known.value_counts().index[:_MOST_ROWS]), "(others)")
+    counts = known.groupby([known, found.data]).size().unstack(fill_value=0)
+    counts = counts.iloc[np.argsort(counts.to_numpy().argmax(axis=1), kind="stable")]
+    shares = counts.div(counts.sum(axis=1), axis=0).to_numpy()
+    ax = style.axes(ax, 6.5, min(1.6 + 0.25 * len(counts), 7))
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    for i, j in np.argwhere(counts.to_numpy()) if max(counts.shape) <= 12 else ():
+        ink = "white" if shares[i, j] > 0.6 else style.INK
+        ax.text(j, i, f"{counts.iat[i, j]:,}", size=7, ha="center", va="center", color=ink)
+    style.name_ticks(ax.xaxis, counts.columns)
+    ax.set_yticks(range(len(counts)), [style.text(name) for name in counts.index], size=style.SMALL)
+    ax.set_xlabel("cluster")
+    style.colour_bar(ax, image, "share of the label")
+    return ax

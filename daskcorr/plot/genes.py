@@ -1,0 +1,107 @@
+"""Figures of gene modules, their terms, and the comparison of metrics."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from daskcorr.enrichment.testing import SIGNIFICANT
+from daskcorr.errors import InputError
+from daskcorr.plot import style
+
+_MOST_MODULES, _MOST_STEPS, _MOST_TERMS = 12, 200, 30
+_MARKS = "osD^v<>"
+
+
+def _nothing(ax: Axes, words: str) -> Axes:
+    ax.set_axis_off()
+    ax.text(0.5, 0.5, words, ha="center", va="center")
+    return ax
+
+
+def modules(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """For the twelve largest modules, the course of the genes that rise and fall with each.
+
+    A line is the eigengene times those genes' mean membership. Past 200 samples, runs of them are
+    averaged, in the data's order.
+    """
+    sizes = style.needing(result, ["eigengenes"], "dc.modules")["size"].to_numpy()
+    chosen = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_MODULES])
+    ax = style.axes(ax, 8.5, 0.6 + 1.6 * -(-len(chosen) // 3))
+    if not len(chosen):
+        return _nothing(ax, "No module was found.")
+    n, membership = result.sizes["obs"], result["membership"].to_numpy()
+    runs = np.arange(n) * min(n, _MOST_STEPS) // n
+    courses = pd.DataFrame(result["eigengenes"].to_numpy()[:, chosen], columns=chosen)
+    courses = courses.assign(at=np.arange(1, n + 1)).groupby(runs).mean()
+    for panel, module in zip(style.panels(ax, len(chosen), 3, (0.15, 0.55)), chosen, strict=True):
+        own = membership[result["labels"].to_numpy() == module]
+        for some, colour, line in (
+            (own[own > 0], style.BLUE, "-"),
+            (own[own < 0], style.ORANGE, "--"),
+        ):
+            if len(some):
+                panel.plot(courses["at"], courses[module] * some.mean(), line, color=colour, lw=1.2)
+        title = f"module {module}: {(own > 0).sum():,} with, {(own < 0).sum():,} against"
+        panel.set_title(title, size=style.SMALL)
+        style.whole_ticks(panel.xaxis)
+    note = "Standard deviations over the samples; the genes that go against a module are dashed."
+    ax.annotate(note, (0.5, 0), (0, -30), "axes fraction", "offset points", ha="center", size=8)
+    return ax
+
+
+def terms(table: pd.DataFrame, *, top: int = 3, ax: Axes | None = None) -> Axes:
+    """The `top` terms of each cluster from `dc.enrich`, up to 30 in all, that have q below 0.05."""
+    found = style.needing(table, ["term", "q"], "dc.enrich").query(f"q < {SIGNIFICANT}")
+    found = found.assign(rank=found.groupby("cluster").cumcount()).query(f"rank < {int(top)}")
+    found = found.sort_values(["rank", "q"]).head(_MOST_TERMS).sort_index()
+    ax = style.axes(ax, 8, 1.2 + 0.22 * len(found))
+    if found.empty:
+        return _nothing(ax, f"No term has q below {SIGNIFICANT}.")
+    clusters = found["cluster"]
+    codes = clusters.to_numpy() if clusters.dtype.kind == "i" else pd.factorize(clusters)[0]
+    bars = ax.barh(
+        range(len(found)), -np.log10(found["q"].clip(1e-300)), color=style.colours(codes)
+    )
+    counts = [f"{row.n_overlap} of {row.n_term}" for row in found.itertuples()]
+    ax.bar_label(bars, counts, size=7, padding=2)
+    names = (f"{row.name or row.term}" for row in found.itertuples())
+    shown = [
+        f"{style.text(name, 44)} · {style.text(c, 10)}"
+        for name, c in zip(names, clusters, strict=True)
+    ]
+    ax.set_yticks(range(len(found)), shown, size=style.SMALL)
+    ax.set(xlabel="-log10 q", ylabel="term · cluster", ylim=(len(found) - 0.4, -0.6))
+    ax.margins(x=0.12)
+    return ax
+
+
+def comparison(table: pd.DataFrame, *, score: str | None = None, ax: Axes | None = None) -> Axes:
+    """A `score` of `dc.compare`: a small mark for each data set, and a large one for the mean."""
+    style.needing(table, ["dataset", "metric", "method"], "dc.compare")
+    score = score or next(s for s in ("ari", "jaccard", "go_terms_log_ratio", "k") if s in table)
+    if score not in table:
+        raise InputError(f"the comparison has no score {score!r}")
+    (rows, metrics), methods = pd.factorize(table["metric"]), table["method"].unique()
+    ax, rng = (
+        style.axes(ax, 7, 1.4 + 0.25 * len(metrics) * (1 + len(methods))),
+        np.random.default_rng(0),
+    )
+    for at, method in enumerate(methods):
+        own = (table["method"] == method).to_numpy()
+        y = rows[own] + 0.7 * ((at + 0.5) / len(methods) - 0.5)
+        values, mark = (
+            table[score][own].replace([np.inf, -np.inf], np.nan),
+            _MARKS[at % len(_MARKS)],
+        )
+        shaken = y + rng.uniform(-0.2, 0.2, len(y)) / len(methods) * (own.sum() > len(metrics))
+        ax.plot(values, shaken, mark, color=style.colours(at), alpha=0.45, ms=3.5, mew=0)
+        means = values.groupby(y).mean()
+        ax.plot(means, means.index, mark, color=style.colours(at), mec="black", ms=8, label=method)
+    ax.legend(
+        loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, fontsize=style.SMALL
+    )
+    style.name_ticks(ax.yaxis, metrics, most=36)
+    ax.set(xlabel={"ari": "adjusted Rand index", "jaccard": "mean Jaccard score"}.get(score, score))
+    ax.set_ylim(len(metrics) - 0.5, -0.5)
+    return ax

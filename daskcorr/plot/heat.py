@@ -1,0 +1,193 @@
+"""The clustered heat map."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from daskcorr.errors import InputError
+from daskcorr.io.containers import as_table
+from daskcorr.io.labels import in_order
+from daskcorr.io.staging import chosen_rows
+from daskcorr.io.table import NOUNS
+from daskcorr.pairwise.building import distances
+from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.plot import style, trees
+from daskcorr.types import Array
+
+_SHOWN, _PIXELS, _FEATURES, _BRANCHES = 1_200, 400, 60, 150
+_MOST_KEYS = 10
+
+
+def clustermap(
+    data: Any,
+    result: xr.Dataset | None = None,
+    *,
+    annotations: Mapping[str, Any] | pd.DataFrame | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A heat map in the order of the clusters, under a dendrogram and bars of annotations.
+
+    Past 1,200 profiles, that many are taken evenly along the order, and averaged in threes.
+
+    Args:
+        data: `Distances`, to show those; or data, to show its 60 most variable genes, standardised.
+        result: A tree, which gives the order; or clusters, of which a tree is then drawn. Without
+            it, the profiles shown are clustered by average linkage.
+        annotations: For each bar, one value a profile. The result's own labels are always shown.
+        ax: Where to draw. The bars, tree and scale are inside it.
+    """
+    table = None if isinstance(data, Distances) else as_table(data)
+    matrix = data if table is None else distances(table)
+    require_distances(matrix, "clustermap")
+    result = xr.Dataset() if result is None else result
+    if result and result.sizes.get(matrix.axis) != len(matrix):
+        raise InputError("the result is not of these profiles")
+    shown, square, top = _ordered(matrix, result)
+    bars = {"cluster": result["labels"].to_numpy()} if "labels" in result else {}
+    bars |= {"label": result["label"].to_numpy()} if "label" in result else {}
+    given = {} if annotations is None else annotations
+    bars |= {name: in_order(values, matrix.names) for name, values in given.items()}
+
+    ax = style.axes(ax, 7.5, 6.8)
+    ax.set_axis_off()
+    width, body = 0.72 if len(bars.keys() - {"cluster"}) else 0.86, 0.83 - 0.035 * len(bars)
+    heat, above = ax.inset_axes((0, 0, width, body)), ax.inset_axes((0, 0.84, width, 0.16))
+    extent = 0, len(shown), len(shown) if table is None else 1, 0
+    if table is None:
+        _draw_distances(heat, square, extent, matrix.metric)
+    else:
+        _draw_values(heat, chosen_rows(table, shown), table.var_names, extent)
+    above.set_axis_off()
+    if len(top.lines):
+        scale = len(shown) / top.sizes.sum()
+        trees.draw(above, top._replace(lines=top.lines * [scale, 1]))
+    above.set_xlim(0, len(shown))
+    keys: list[Patch] = []
+    for at, (name, values) in enumerate(bars.items()):
+        keys += _draw_bar(ax.inset_axes((0, 0.8 - 0.035 * at, width, 0.03)), name, values[shown])
+    if keys:
+        ax.legend(
+            handles=keys,
+            loc="upper left",
+            bbox_to_anchor=(width + 0.115, 1),
+            frameon=False,
+            fontsize=7,
+        )
+    if len(shown) <= 2 * style.MOST_TICKS:
+        names = [style.text(name, 14) for name in matrix.names[shown]]
+        heat.set_xticks(
+            np.arange(len(shown)) + 0.5, names, rotation=90, size=5 if len(shown) > 40 else 7
+        )
+    else:
+        heat.set_xticks([])
+    heat.tick_params(length=0)
+    some = f"{len(shown):,} of " if len(shown) < len(matrix) else ""
+    heat.set_xlabel(f"{some}{len(matrix):,} {NOUNS[matrix.axis]}s")
+    return ax
+
+
+def _average_tree(square: Array) -> Array:
+    return hierarchy.linkage(squareform(square, checks=False), "average")
+
+
+def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees.Top]:
+    """The profiles to show in their order, their distances, and the tree above them."""
+    if "linkage" in result:
+        rows = result["linkage"].to_numpy()
+        order = result["leaves"].to_numpy()[hierarchy.leaves_list(rows)]
+        shown = order[style.evenly(len(order), _SHOWN)]
+        return shown, matrix.tile(shown, shown), trees.top_of(rows, _BRANCHES, True)
+    labels = result["labels"].to_numpy() if "labels" in result else -matrix.undefined.astype(int)
+    order = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
+    shown = order[style.evenly(len(order), _SHOWN)]
+    square, groups = matrix.tile(shown, shown), pd.factorize(labels[shown])[0]
+    sizes, within = np.bincount(groups), np.zeros(len(shown), np.intp)
+    rows = np.empty((0, 4))
+    for own in (np.flatnonzero(groups == group) for group in np.flatnonzero(sizes > 1)):
+        rows = _average_tree(square[np.ix_(own, own)])
+        within[own] = np.argsort(hierarchy.leaves_list(rows))
+    if len(sizes) == 1:
+        order, top = np.argsort(within), trees.top_of(rows, _BRANCHES, True)
+    else:
+        means = (groups == np.arange(len(sizes))[:, None]) / sizes[:, None]
+        rows = _average_tree(means @ square @ means.T)
+        top = trees.top_of(rows, len(rows), sizes)
+        order, top = np.lexsort((within, np.argsort(top.tips)[groups])), top._replace(sizes=sizes)
+    return shown[order], square[np.ix_(order, order)], top
+
+
+def _draw_distances(ax: Axes, square: Array, extent: Any, metric: str) -> None:
+    low, high = (
+        np.quantile(square[~np.eye(len(square), dtype=bool)], [0.01, 0.99])
+        if len(square) > 1
+        else (0, 1)
+    )
+    if len(square) > _PIXELS:
+        edges = np.linspace(0, len(square), _PIXELS + 1).astype(int)
+        square = np.add.reduceat(np.add.reduceat(square, edges[:-1]), edges[:-1], axis=1)
+        square /= np.outer(np.diff(edges), np.diff(edges))
+    how = {"cmap": "viridis_r", "vmin": low, "vmax": high, "interpolation": "nearest"}
+    style.colour_bar(ax, ax.imshow(square, aspect="auto", extent=extent, **how), style.text(metric))
+    ax.set_yticks([])
+
+
+def _draw_values(ax: Axes, values: Array, genes: pd.Index, extent: Any) -> None:
+    values = np.ma.masked_invalid(values.astype(np.float64))
+    spread = values.std(axis=0).filled(0)
+    chosen = np.argsort(-spread, kind="stable")[: max(min(_FEATURES, np.count_nonzero(spread)), 1)]
+    scores = ((values[:, chosen] - values[:, chosen].mean(axis=0)) / spread[chosen]).T
+    order = (
+        hierarchy.leaves_list(hierarchy.linkage(scores.filled(0), "average"))
+        if len(chosen) > 1
+        else [0]
+    )
+    how = {"cmap": "RdBu_r", "vmin": -3, "vmax": 3, "extent": extent}
+    style.colour_bar(ax, ax.imshow(scores[order], aspect="auto", **how), "standard deviations")
+    places = (np.arange(len(chosen)) + 0.5) / len(chosen)
+    ax.set_yticks(places, [style.text(name, 16) for name in genes[chosen][order]], size=5.5)
+
+
+def _draw_bar(ax: Axes, name: Any, values: Array) -> list[Patch]:
+    """One bar, and its entries in the legend. Clusters have their numbers on the bar itself."""
+    ax.set(xticks=[], frame_on=False)
+    ax.set_yticks([0.5], [style.text(name, 14)], size=style.SMALL)
+    ax.tick_params(length=0)
+    how: dict[str, Any] = {
+        "aspect": "auto",
+        "extent": (0, len(values), 0, 1),
+        "interpolation": "nearest",
+    }
+    if name == "cluster":
+        ax.imshow(style.colours(values)[None], **how)
+        edges = np.r_[0, np.flatnonzero(np.diff(values)) + 1, len(values)]
+        for start, size in zip(edges, np.diff(edges), strict=False):
+            if size > 0.025 * len(values):
+                ink = "black" if style.colours(values[start])[:3].mean() > 0.5 else "white"
+                ax.text(
+                    start + size / 2,
+                    0.45,
+                    values[start],
+                    size=7,
+                    ha="center",
+                    va="center",
+                    color=ink,
+                )
+        return []
+    column = pd.Series(values).mask(lambda value: value == "")
+    if column.dtype.kind in "fiu" and column.nunique() > _MOST_KEYS:
+        ax.imshow(column.to_numpy(float)[None], cmap="Greys", **how)
+        ends = f"{style.text(name, 10)}: {column.min():.3g} (light) to {column.max():.3g}"
+        return [Patch(color=style.INK, label=ends)]
+    common = column.value_counts().index[:_MOST_KEYS]
+    codes = common.get_indexer(column)
+    ax.imshow(style.colours(codes)[None], **how)
+    entries = [*enumerate(common), *[(-1, "others")] * bool((codes < 0).any())]
+    # A leading blank, since matplotlib hides a label that starts with an underscore.
+    return [Patch(color=style.colours(at), label=f" {style.text(x, 18)}") for at, x in entries]

@@ -1,0 +1,132 @@
+"""Figures of IGTD's layout and images, and of the networks that are trained on them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from scipy.spatial.distance import pdist, squareform
+from scipy.stats import rankdata
+
+from daskcorr.io.channels import as_channels, with_rows
+from daskcorr.io.labels import class_codes
+from daskcorr.io.staging import accessible, staged
+from daskcorr.io.table import Table
+from daskcorr.pairwise.building import distances
+from daskcorr.plot import style
+from daskcorr.preprocessing import frozen
+from daskcorr.types import Array
+
+_MOST_CLASSES, _ROWS_A_CLASS, _ROWS, _FEATURES = 12, 100, 1_000, 400
+_CONTROLS = ("shuffled", "linear")
+
+
+def _images_of(igtd: Any, tables: list[Table], rows: Array) -> Array:
+    """The first channel of some rows' images."""
+    few = [with_rows(accessible(staged(one, load=False), 2**40), rows).loaded() for one in tables]
+    return igtd.transform([frozen.like_training_data(one, igtd.preprocessor_) for one in few])[:, 0]
+
+
+def images(igtd: Any, data: Any, label: Any, *, ax: Axes | None = None) -> Axes:
+    """The mean image of each of the twelve largest classes, from up to 100 of its samples."""
+    tables = as_channels(data)
+    tables[0], classes, codes = class_codes(tables[0], label)
+    sizes = np.bincount(codes)
+    chosen = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    each = [np.flatnonzero(codes == c)[style.evenly(sizes[c], _ROWS_A_CLASS)] for c in chosen]
+    rows = np.sort(np.concatenate(each))
+    found = _images_of(igtd, tables, rows)
+    means = np.array([found[codes[rows] == c].mean(axis=0) for c in chosen])
+    ax, (low, high) = (
+        style.axes(ax, 8, 0.4 + 2.2 * -(-len(chosen) // 4)),
+        np.quantile(means, [0.005, 0.995]),
+    )
+    for panel, mean, c in zip(
+        style.panels(ax, len(chosen), 4, (0.06, 0.2)), means, chosen, strict=True
+    ):
+        image = panel.imshow(mean, cmap="cividis", vmin=low, vmax=high)
+        panel.set_title(f"{style.text(classes[c], 16)} ({sizes[c]:,})", size=9)
+        panel.set_axis_off()
+    style.colour_bar(ax, image, "mean value")
+    return ax
+
+
+def ranks(igtd: Any, data: Any, *, ax: Axes | None = None) -> Axes:
+    """The two rank matrices that the layout matches, with features in the order of their pixels.
+
+    Of large data, it ranks 400 features over 1,000 samples.
+    """
+    tables = as_channels(data)
+    found = _images_of(igtd, tables, style.evenly(tables[0].shape[0], _ROWS))
+    pixels = igtd.pixels_[np.lexsort(igtd.pixels_.T[::-1])]
+    if len(pixels) > _FEATURES:  # a coarser grid, since every few in a row would draw a pattern
+        step = int(np.ceil(np.sqrt(len(pixels) / _FEATURES)))
+        pixels = pixels[(pixels % step == 0).all(axis=1)]
+    features = distances(found[:, pixels[:, 0], pixels[:, 1]].T, metric=igtd.metric).to_numpy()
+    apart = pdist(pixels, {"manhattan": "cityblock"}.get(igtd.pixel_distance, "euclidean"))
+    both = {"features": squareform(features, checks=False), "pixels": apart}
+    ax = style.axes(ax, 7.5, 3.7)
+    for panel, (name, values) in zip(style.panels(ax, 2, 2, (0.06, 0)), both.items(), strict=True):
+        image = panel.imshow(squareform(rankdata(values) / len(values)), cmap="viridis_r")
+        panel.set_title(f"distances between {name}", size=9)
+        panel.set_axis_off()
+    style.colour_bar(ax, image, "rank, from near to far")
+    return ax
+
+
+def convergence(igtd: Any, *, ax: Axes | None = None) -> Axes:
+    """A layout's error as the search went on, against that of the features in their own order."""
+    ax, errors = style.axes(ax, 5.5, 3), igtd.errors_
+    at = np.unique(np.r_[0, style.evenly(len(errors), 1_000), len(errors) - 1])
+    ax.plot(
+        at, errors[at] / (errors[0] or 1), "o-" if len(at) < 30 else "-", color=style.BLUE, ms=4
+    )
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="stage" if igtd.method == "fast" else "step", ylabel="error")
+    style.whole_ticks(ax.xaxis)
+    return ax
+
+
+def cross_validation(
+    scores: pd.DataFrame, *, score: str = "accuracy", ax: Axes | None = None
+) -> Axes:
+    """Each model's folds and their mean, with the two controls in grey."""
+    style.needing(scores, ["model", score], "dc.nn.cross_validate")
+    models = scores.groupby("model", sort=False)[score]
+    ax, rng = style.axes(ax, 6.5, 1 + 0.42 * models.ngroups), np.random.default_rng(0)
+    for at, (model, own) in enumerate(models):
+        colour = "#777777" if model in _CONTROLS else style.BLUE
+        ax.plot(
+            own, at + rng.uniform(-0.25, 0.25, len(own)), "o", color=colour, alpha=0.35, ms=4, mew=0
+        )
+        ax.plot(own.mean(), at, "D", color=colour, mec="black", ms=8)
+        if model == "linear":
+            ax.axvline(own.mean(), color=colour, linestyle="--", linewidth=1, zorder=0)
+    names = [f"{model} (control)" if model in _CONTROLS else model for model, _ in models]
+    style.name_ticks(ax.yaxis, names)
+    ax.set(xlabel=f"{score} on each test fold, and the mean", ylim=(len(names) - 0.5, -0.5))
+    return ax
+
+
+def saliency(result: xr.Dataset, *, top: int = 10, ax: Axes | None = None) -> Axes:
+    """For up to twelve classes, the `top` genes: to the right if more of one favours the class."""
+    style.needing(result, ["saliency", "direction"], "IGTDClassifier.saliency")
+    sizes = result["n_samples"].to_numpy()
+    chosen = np.sort(
+        np.argsort(-sizes, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(sizes))]
+    )
+    ax = style.axes(ax, 8.5, (0.9 + 0.17 * top) * -(-len(chosen) // 3))
+    for panel, c in zip(style.panels(ax, len(chosen), 3, (0.75, 0.35)), chosen, strict=True):
+        own = result.isel(label=c)
+        best = np.argsort(-own["saliency"].to_numpy(), kind="stable")[:top]
+        signs = np.where(own["direction"].to_numpy()[best] > 0, 1, -1)
+        colours = np.where(signs > 0, style.BLUE, style.ORANGE)
+        panel.barh(range(len(best)), own["saliency"].to_numpy()[best] * signs, color=colours)
+        panel.axvline(0, color=style.INK, linewidth=0.6)
+        style.name_ticks(panel.yaxis, own["var"].to_numpy()[best], most=16)
+        panel.invert_yaxis()
+        panel.locator_params(axis="x", nbins=3)
+        panel.set_title(style.text(own["label"].item(), 24), size=9)
+    return ax
