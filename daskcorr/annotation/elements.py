@@ -43,7 +43,7 @@ def of(result: xr.Dataset, key: str, names: Mapping[str, pd.Index]) -> dict[str,
         if "linkage" in result and axis == "obs":
             found |= _dendrogram(result, key, list(labels.categories))
     for name in _COLUMNS:
-        if name in result:
+        if name in result and result[name].dims == (axis,):
             found[f"{axis}/{key}_{name}"] = _spread(result[name].to_numpy(), places)
     if "eigengenes" in result:
         rows = _places(result, "obs", names["obs"])

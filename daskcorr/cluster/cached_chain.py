@@ -16,7 +16,7 @@ from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
 _FETCHED = 96
-_BLOCK = 3_072
+_BLOCK, _PAGE = 4_096, 1_024
 _LOGGED_AT_ONCE = 4_096
 
 
@@ -46,7 +46,7 @@ def through_scratch(source: Source, merges: Merges) -> None:
                 continue
             if not chain.counts[chains.SPARE]:
                 _write_back(chain, rows, ages)
-            row, ages[x], fetched = rows[slice(x, x + 1)][0], fetched, fetched + 1
+            row, ages[x], fetched = rows[slice(x, x + 1)][0, : between.n], fetched, fetched + 1
             if chain.is_leaf[x]:
                 chains.install(merges.method, chain, x, row, 0, False)
             else:
@@ -56,7 +56,9 @@ def through_scratch(source: Source, merges: Merges) -> None:
 def _written(between: Source) -> DiskRows:
     m, each = between.n, 6 * between.dtype.itemsize
     side = max(math.isqrt(memory.allowance(_BLOCK**2 * each, 0.5) // each), 16)
-    rows = DiskRows(tiling.spans(m, side), m, between.dtype, "the clusters' matrix")
+    # Whole pages of the disk, so that none is read back in order to be written in part.
+    side, width = side // _PAGE * _PAGE or side, -(-m // _PAGE) * _PAGE
+    rows = DiskRows(tiling.spans(m, side), width, between.dtype, "the clusters' matrix")
 
     def keep(found: tuple[tuple[slice, slice], Array]) -> None:
         (down, across), values = found

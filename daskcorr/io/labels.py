@@ -23,8 +23,11 @@ def split_labels(table: Table, label: Any) -> tuple[Table, pd.Series]:
         return table, table.obs[label].set_axis(table.obs_names)
     is_label = np.asarray(table.var_names == label)
     if not is_label.any():
-        others = f"; there are {listed(table.obs.columns)}" if table.obs.shape[1] else ""
-        raise InputError(f"no column {label!r} holds labels{others}")
+        varied = table.obs.nunique().loc[lambda kinds: kinds > 1].sort_values(kind="stable").index
+        others = (
+            f"there are {listed(varied, 20)}" if len(varied) else "a sheet can add one (--samples)"
+        )
+        raise InputError(f"no column {label!r} holds labels; {others}")
     values = blocks.dense(table.with_columns(np.flatnonzero(is_label)).loaded().values)[:, 0]
     if (values == np.round(values)).all():
         values = values.astype(np.int64)

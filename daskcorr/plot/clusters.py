@@ -11,6 +11,7 @@ from daskcorr.bootstrap.scoring import DISSOLVES_BELOW
 from daskcorr.errors import InputError
 from daskcorr.io.labels import in_order
 from daskcorr.io.table import NOUNS, as_names
+from daskcorr.pairwise import filling
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.plot import style
 from daskcorr.types import Array
@@ -40,7 +41,7 @@ def silhouette(result: xr.Dataset, widths: Any = None, *, ax: Axes | None = None
         steps = np.sort(own)[::-1][style.evenly(len(own), 150)]
         edges = np.linspace(left, left + len(own), len(steps) + 1)
         ax.stairs(steps, edges, fill=True, color=style.colours(cluster), linewidth=0)
-        if len(own) > 0.015 * len(widths):
+        if len(own) > 0.022 * len(widths):
             centres[cluster] = left + len(own) / 2
         left += len(own) + gap
     ax.axhline(widths.mean(), color=style.INK, linestyle="--", linewidth=1)
@@ -124,7 +125,8 @@ def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axe
         raise InputError(f"give Distances, or two coordinates for each of {len(labels):,} profiles")
     order = rng.permutation(len(labels))
     is_among_first = pd.Series(labels.data[order]).groupby(labels.data[order]).cumcount() < 20
-    shown = order[is_among_first.to_numpy() | (np.arange(len(order)) < _POINTS)]
+    most = style.within_budget(_POINTS, 20 * _LANDMARKS)
+    shown = order[is_among_first.to_numpy() | (np.arange(len(order)) < most)]
     if isinstance(places, Distances):
         shown = shown[~places.undefined[shown]]
         points, names = _scaled(places, shown), ("principal coordinate 1", "principal coordinate 2")
@@ -146,7 +148,7 @@ def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axe
 
 def _scaled(matrix: Distances, shown: Array) -> Array:
     """Landmark scaling (de Silva and Tenenbaum 2004). The first of `shown` are the landmarks."""
-    squares = matrix.tile(shown, shown[:_LANDMARKS]).astype(np.float64) ** 2
+    squares = filling.rectangle(matrix.source, shown, shown[:_LANDMARKS]).astype(np.float64) ** 2
     squares -= squares[:_LANDMARKS].mean(axis=0)
     squares -= squares.mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(-squares[:_LANDMARKS] / 2)

@@ -16,6 +16,7 @@ from daskcorr.io.containers import as_table
 from daskcorr.io.labels import in_order
 from daskcorr.io.staging import chosen_rows
 from daskcorr.io.table import NOUNS
+from daskcorr.pairwise import filling
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.plot import style, trees
@@ -99,15 +100,20 @@ def _average_tree(square: Array) -> Array:
 
 def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees.Top]:
     """The profiles to show in their order, their distances, and the tree above them."""
+    most = style.within_budget(_SHOWN, 24 * _SHOWN)
     if "linkage" in result:
         rows = result["linkage"].to_numpy()
         order = result["leaves"].to_numpy()[hierarchy.leaves_list(rows)]
-        shown = order[style.evenly(len(order), _SHOWN)]
-        return shown, matrix.tile(shown, shown), trees.top_of(rows, _BRANCHES, True)
+        shown = order[style.evenly(len(order), most)]
+        return (
+            shown,
+            filling.rectangle(matrix.source, shown, shown),
+            trees.top_of(rows, _BRANCHES, True),
+        )
     labels = result["labels"].to_numpy() if "labels" in result else -matrix.undefined.astype(int)
     order = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
-    shown = order[style.evenly(len(order), _SHOWN)]
-    square, groups = matrix.tile(shown, shown), pd.factorize(labels[shown])[0]
+    shown = order[style.evenly(len(order), most)]
+    square, groups = filling.rectangle(matrix.source, shown, shown), pd.factorize(labels[shown])[0]
     sizes, within = np.bincount(groups), np.zeros(len(shown), np.intp)
     rows = np.empty((0, 4))
     for own in (np.flatnonzero(groups == group) for group in np.flatnonzero(sizes > 1)):
@@ -187,7 +193,11 @@ def _draw_bar(ax: Axes, name: Any, values: Array) -> list[Patch]:
         return [Patch(color=style.INK, label=ends)]
     common = column.value_counts().index[:_MOST_KEYS]
     codes = common.get_indexer(column)
+    codes = np.where(codes < 0, -1, _MOST_KEYS - 1 - codes)  # not the colours of the first clusters
     ax.imshow(style.colours(codes)[None], **how)
-    entries = [*enumerate(common), *[(-1, "others")] * bool((codes < 0).any())]
+    entries = [
+        *zip(range(_MOST_KEYS)[::-1], common, strict=False),
+        *[(-1, "others")] * bool((codes < 0).any()),
+    ]
     # A leading blank, since matplotlib hides a label that starts with an underscore.
     return [Patch(color=style.colours(at), label=f" {style.text(x, 18)}") for at, x in entries]

@@ -23,6 +23,10 @@ _MOST_CLASSES, _ROWS_A_CLASS, _ROWS, _FEATURES = 12, 100, 1_000, 400
 _CONTROLS = ("shuffled", "linear")
 
 
+def _row_bytes(tables: list[Table]) -> int:
+    return 16 * sum(table.shape[1] for table in tables)
+
+
 def _images_of(igtd: Any, tables: list[Table], rows: Array) -> Array:
     """The first channel of some rows' images."""
     few = [with_rows(accessible(staged(one, load=False), 2**40), rows).loaded() for one in tables]
@@ -35,7 +39,8 @@ def images(igtd: Any, data: Any, label: Any, *, ax: Axes | None = None) -> Axes:
     tables[0], classes, codes = class_codes(tables[0], label)
     sizes = np.bincount(codes)
     chosen = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
-    each = [np.flatnonzero(codes == c)[style.evenly(sizes[c], _ROWS_A_CLASS)] for c in chosen]
+    most = style.within_budget(_ROWS_A_CLASS, len(chosen) * _row_bytes(tables))
+    each = [np.flatnonzero(codes == c)[style.evenly(sizes[c], most)] for c in chosen]
     rows = np.sort(np.concatenate(each))
     found = _images_of(igtd, tables, rows)
     means = np.array([found[codes[rows] == c].mean(axis=0) for c in chosen])
@@ -59,7 +64,8 @@ def ranks(igtd: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     Of large data, it ranks 400 features over 1,000 samples.
     """
     tables = as_channels(data)
-    found = _images_of(igtd, tables, style.evenly(tables[0].shape[0], _ROWS))
+    most = style.within_budget(_ROWS, _row_bytes(tables))
+    found = _images_of(igtd, tables, style.evenly(tables[0].shape[0], most))
     pixels = igtd.pixels_[np.lexsort(igtd.pixels_.T[::-1])]
     if len(pixels) > _FEATURES:  # a coarser grid, since every few in a row would draw a pattern
         step = int(np.ceil(np.sqrt(len(pixels) / _FEATURES)))

@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from daskcorr.errors import InputError
+from daskcorr.runtime import memory
 from daskcorr.types import Array
 
 # Okabe and Ito's colours, then three of Tol's: both sets were made for colour-blind readers.
@@ -93,6 +94,11 @@ def colour_bar(ax: Axes, image: Any, label: str) -> None:
 def evenly(n: int, most: int) -> Array:
     """Up to `most` positions, spread evenly over n."""
     return np.arange(n) if n <= most else ((np.arange(most) + 0.5) * n / most).astype(np.intp)
+
+
+def within_budget(count: int, each: int) -> int:
+    """`count` things of `each` bytes, or as many as a small memory budget leaves room for."""
+    return max(memory.allowance(count * each) // each, 2)
 
 
 def needing(result: Any, names: Iterable[str], source: str) -> Any:

@@ -39,9 +39,7 @@ def top_of(rows: Array, count: int, widths: Array = None) -> Top:
     sizes = np.array([1 if tip < n else rows[tip - n, 3] for tip in tips])
     spans = np.ones(len(tips)) if widths is None else sizes if widths is True else widths[tips]
     places = np.cumsum(spans) - spans / 2
-    at = {
-        tip: (x, 0.0 if tip < n else rows[tip - n, 2]) for tip, x in zip(tips, places, strict=True)
-    }
+    at = {tip: (x, 0.0) for tip, x in zip(tips, places, strict=True)}
     lines = []
     for t in merges:
         (x0, y0), (x1, y1), height = at[below[t, 0]], at[below[t, 1]], rows[t, 2]
@@ -76,8 +74,8 @@ def dendrogram(tree: xr.Dataset, *, max_leaves: int = 80, ax: Axes | None = None
         draw(ax, top, np.where(support >= _STRONG[kind], style.BLUE, "#888888"))
         for line, value in list(zip(top.lines, support, strict=True))[-_MOST_VALUES:-1]:
             colour = style.BLUE if value >= _STRONG[kind] else style.INK
-            place = line[1:3].mean(axis=0)
-            ax.text(*place, f"{100 * value:.0f}", size=7, ha="center", va="bottom", color=colour)
+            place = line[1:3].mean(axis=0) + np.array([0.1, 0])
+            ax.text(*place, f"{100 * value:.0f}", size=7, ha="left", va="bottom", color=colour)
         name = "AU value" if kind == "au" else "Mean Jaccard score"
         ax.set_title(f"{name} in percent; blue from {100 * _STRONG[kind]:.0f}", size=9)
     names = tree[tree.attrs["axis"]].to_numpy()[tree["leaves"].to_numpy()]

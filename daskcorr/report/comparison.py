@@ -30,8 +30,9 @@ def summarise(table: pd.DataFrame) -> Summary:
     counts = win_counts(table)
     clear = counts[(counts["p"] < SIGNIFICANT) & counts["score"].isin(_WORDS)]
     findings += [
-        f"In {_WORDS[row.score]} with {row.method}, {row.metric} beats {row.against} on {row.wins} "
-        f"of {sets} data sets, and loses on {row.losses} (p = {row.p:.2g})."
+        f"With {row.method}, {row.metric} is {'ahead of' if row.wins > row.losses else 'behind'} "
+        f"{row.against} in {_WORDS[row.score]}: it wins on {row.wins} of {sets} data sets and "
+        f"loses on {row.losses} (p = {row.p:.2g})."
         for row in clear.itertuples()
     ]
     if len(counts) and clear.empty:

@@ -46,6 +46,8 @@ def preprocessing(record: Record) -> str:
     given = dict(record.get("preprocessing") or {})
     given |= {"n_pcs": "50 (or all)"} if given.get("n_pcs") == "auto" else {}
     steps = [words.format(given[name]) for name, words in _STEPS.items() if given.get(name)]
+    if given.get("min_genes") == 1:
+        steps[0] = "empty samples were removed"
     if not steps:
         return ""
     joined = "; ".join(steps[:-1]) + "; and " * (len(steps) > 1) + steps[-1]
