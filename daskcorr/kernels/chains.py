@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcorr.kernels import lanes
-from daskcorr.kernels.compiling import kernel
-from daskcorr.kernels.merging import WARD, merged, set_rule
+from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.kernels.merging import AVERAGE, WARD, WEIGHTED, merged, set_rule
 from daskcorr.types import Array
 
 # Rows of leaves deeper in the chain than this are dropped, which bounds the rows in use.
@@ -62,12 +62,20 @@ class Chain(NamedTuple):
         return cls(pool, sizes.astype(dtype), *rows, *stack, *log, counts, scale)
 
 
-@kernel
-def _catch_up(method: int, row: Array, size: float, pairs: Array, rule: Array) -> None:
+@inlined
+def _replay(method: int, row: Array, size: float, pairs: Array, rule: Array) -> None:
     for t in range(len(pairs)):
         gone, kept = pairs[t, 0], pairs[t, 1]
         row[kept] = merged(method, row[gone], row[kept], size, rule, t)
         row[gone] = np.inf
+
+
+@kernel
+def _catch_up(method: int, row: Array, size: float, pairs: Array, rule: Array) -> None:
+    if method in (AVERAGE, WEIGHTED):  # compiled apart, with no branch in its loop
+        _replay(AVERAGE, row, size, pairs, rule)
+    else:
+        _replay(method, row, size, pairs, rule)
 
 
 @kernel
@@ -77,19 +85,24 @@ def _merge_rows(method: int, gone: Array, kept: Array, sizes: Array, rule: Array
 
 
 @kernel
-def _nearest(rows: Array, i: int, best: int) -> int:
+def _nearest(rows: Array, i: int, best: int, line: Array) -> int:
     """The first least entry of a row, unless entry `best` is as small."""
     n, width = rows.shape[1], lanes.width(rows)
-    least = rows[i, best]
-    for j in range(0, n, 4 * width):
-        low = lanes.minimum(
-            lanes.minimum(lanes.load(rows, i, j), lanes.load(rows, i, j + width)),
-            lanes.minimum(lanes.load(rows, i, j + 2 * width), lanes.load(rows, i, j + 3 * width)),
-        )
-        if lanes.below(low, least):
-            for c in range(j, min(j + 4 * width, n)):
-                if rows[i, c] < least:
-                    least, best = rows[i, c], c
+    least, whole = rows[i, best], n - n % (2 * width)
+    even = odd = lanes.splat(rows, i, best)
+    for j in range(0, whole, 2 * width):
+        even = lanes.minimum(even, lanes.load(rows, i, j))
+        odd = lanes.minimum(odd, lanes.load(rows, i, j + width))
+    lanes.store(line, 0, 0, lanes.minimum(even, odd))
+    for lane in range(width):
+        least = min(least, line[0, lane])
+    for j in range(whole, n):
+        least = min(least, rows[i, j])
+    at = 0
+    if least < rows[i, best]:
+        while not lanes.at_most(lanes.load(rows, i, at), least):
+            at += width
+        best = at + lanes.first_lane(lanes.at_most(lanes.load(rows, i, at), least))
     return best
 
 
@@ -145,6 +158,7 @@ def advance(method: int, chain: Chain, matrix: Array) -> int:
     """
     pool, home, stack, counts = chain.pool, chain.home, chain.stack, chain.counts
     in_place, lowest, reciprocal = pool.ctypes.data == matrix.ctypes.data, 0, False
+    line = np.empty((1, lanes.width(pool)), pool.dtype)
     while counts[MERGES] < len(home) - 1:
         while chain.sizes[lowest] == 0:
             lowest += 1
@@ -163,7 +177,7 @@ def advance(method: int, chain: Chain, matrix: Array) -> int:
             chain.on_stack[x] = chain.on_stack[y] = False
             _merge(method, chain, min(x, y), max(x, y))
             continue
-        y = _nearest(pool, home[x], stack[depth - 2] if depth > 1 else x)
+        y = _nearest(pool, home[x], stack[depth - 2] if depth > 1 else x, line)
         # Rows that were computed afresh may round a tie differently, and point further back.
         reciprocal = chain.on_stack[y]
         if not reciprocal:

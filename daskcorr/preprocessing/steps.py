@@ -83,11 +83,12 @@ class Projection:
             start = np.einsum("cg,g", self.components, zero - self.centre)
             counts.projected(blocks.parts(block), self.components.T.copy(), start, result)
             return result
+        loadings = None if self.components is None else np.ascontiguousarray(self.components)
         for rows in pieces(block):
             values = self.scaled(blocks.row_range(block, rows))
             if self.components is not None:
                 # Unlike BLAS, this gives a sample the same bits in any block.
-                values = cores.pair_sums(cores.PRODUCTS, values - self.centre, self.components)
+                values = cores.pair_sums(cores.PRODUCTS, values - self.centre, loadings)
             result[rows] = values
         return result
 
