@@ -86,3 +86,14 @@ def test_the_commands(k, counts, command):
     assert np.flatnonzero(new["cluster"] < 0).tolist() == [7]
     assert (new["margin"].dropna() >= 0).all()
     command("assign x.h5ad --fit fit -o fit --overwrite", fails="replace the fit")
+
+
+def test_filtered_rows_of_a_table_with_no_names_keep_their_places(counts, command):
+    table = counts.to_df().mul(np.arange(150) != 4, axis=0).assign(kind=counts.obs["label"])
+    table.to_csv("t.csv", index=False)
+    options = "--rows obs --names none --label kind --preset single-cell --n-pcs 3"
+    command(f"cluster t.csv {options} -k 3 -o out")
+    found = pd.read_csv("out/labels.csv")
+    assert np.flatnonzero(found["cluster"] < 0).tolist() == [4]
+    assert found["label"].drop(4).tolist() == table["kind"].drop(table.index[4]).tolist()
+    command(f"compare t.csv {options} --metric cosine --bootstrap 0 -o other")

@@ -68,6 +68,8 @@ def cluster(
             table = jobs.read(data, output)
             plan = jobs.planned(table, None, preprocessing, metric)
             plan.clustering(clustering["ks"], clustering["method"], clustering["n_boot"])
+            if (steps := jobs.preprocessor(preprocessing)) and steps.cells:
+                table = table.with_named_rows()
             if label is not None:
                 table, known = labels_along(table, label, metric["axis"])
             if resampling["groups"] is not None:

@@ -61,6 +61,8 @@ class Protocol:
     def rows(self, table: Table) -> list[dict[str, Any]]:
         """A row for each method and metric."""
         known, resampling = None, dict(self.resampling)
+        if self.preprocessor is not None and self.preprocessor.cells:
+            table = table.with_named_rows()
         if self.label is not None:
             table, known = labels_along(table, self.label, self.axis)
         if resampling.get("groups") is not None:

@@ -199,6 +199,12 @@ class Table:
             stored_bytes=size if sparse.issparse(like) else None,
         )
 
+    def with_named_rows(self) -> "Table":
+        """The table with unnamed samples named by their positions, to know them after a filter."""
+        if not is_unnamed(self.obs_names):
+            return self
+        return replace(self, read_obs=self.obs.set_axis(self.obs_names.astype(str)).copy)
+
     def filtered(self, is_kept: Array) -> "Table":
         """The table of the samples that are flagged, which keep their names."""
         if is_kept.all():
