@@ -19,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/mkdocs build 
+	$(BIN)/mkdocs build
 
 # OPENBLAS_CORETYPE would slow the peers. Choose benchmarks with, say, ONLY="S1 S10".
 bench: .venv/.bench

@@ -129,14 +129,15 @@ def _source(
         metric = replace(metric, stream=None)
     if not metric.allows_missing:
         table.require_complete(metric.name, "fill it, or use a correlation metric")
-    route, names = routes.choose(table, axis, metric, dtype), table.names(axis)
+    route = routes.choose(table, axis, metric, dtype)
+    names = partial(table.names, axis)  # only messages need them
     fingerprint = digest(survey.digest, axis, metric.name, _plain(metric.options), str(dtype))
 
     def facts(undefined: Array) -> Facts:
         if undefined.any() and not quiet:
             warnings.warn(
                 f"{metric.name} is undefined for the constant {NOUNS[axis]}s "
-                f"{listed(names[undefined])}; their correlations count as 0, "
+                f"{listed(names()[undefined])}; their correlations count as 0, "
                 "and clustering labels them -1",
                 stacklevel=2,
             )
@@ -159,7 +160,7 @@ def _source(
             few = profiles[slice(0, min(route.n, 8))]
             fingerprint = digest(fingerprint, np.asarray(metric.between(few, few)))
         if not quiet:
-            _check_findings(found, metric, names, route.length)
+            _check_findings(found, metric, names(), route.length)
         source = Computed(metric, profiles, route, facts(found.undefined), dtype)
     if device and isinstance(source, Computed):
         source = on_device.OnDevice(source, device)

@@ -71,7 +71,7 @@ def stability(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax, at, lost = style.axes(ax), np.arange(scores.shape[1]), result["dissolved"].to_numpy()
     ends, colours = (
         np.quantile(scores, [0.05, 0.25, 0.75, 0.95], 0),
-        np.where(lost, style.RED, style.BLUE),
+        np.where(lost, style.RED, style.BLUE).tolist(),
     )
     thick = float(np.clip(200 / len(at), 1, 8))
     ax.vlines(at, ends[0], ends[3], colours, linewidth=min(thick / 3, 1))
@@ -133,7 +133,8 @@ def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axe
     else:
         points, names = np.asarray(places)[shown, :2], ("", "")
     groups, size = labels.data[shown], float(np.clip(9_000 / len(shown), 1.5, 36))
-    ax.scatter(*points.T, s=size, c=style.colours(groups), linewidths=0, rasterized=True)
+    x, y = points.T
+    ax.scatter(x, y, s=size, c=style.colours(groups), linewidths=0, rasterized=True)
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85}
     centres = pd.DataFrame(points).groupby(groups).median().drop(index=-1, errors="ignore")
     for cluster, x, y in centres.head(60).itertuples():

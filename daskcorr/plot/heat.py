@@ -139,8 +139,16 @@ def _draw_distances(ax: Axes, square: Array, extent: Any, metric: str) -> None:
         edges = np.linspace(0, len(square), _PIXELS + 1).astype(int)
         square = np.add.reduceat(np.add.reduceat(square, edges[:-1]), edges[:-1], axis=1)
         square /= np.outer(np.diff(edges), np.diff(edges))
-    how = {"cmap": "viridis_r", "vmin": low, "vmax": high, "interpolation": "nearest"}
-    style.colour_bar(ax, ax.imshow(square, aspect="auto", extent=extent, **how), style.text(metric))
+    image = ax.imshow(
+        square,
+        "viridis_r",
+        vmin=low,
+        vmax=high,
+        interpolation="nearest",
+        aspect="auto",
+        extent=extent,
+    )
+    style.colour_bar(ax, image, style.text(metric))
     ax.set_yticks([])
 
 

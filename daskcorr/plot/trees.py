@@ -44,7 +44,7 @@ def top_of(rows: Array, count: int, widths: Array = None) -> Top:
     for t in merges:
         (x0, y0), (x1, y1), height = at[below[t, 0]], at[below[t, 1]], rows[t, 2]
         lines.append([(x0, y0), (x0, height), (x1, height), (x1, y1)])
-        at[n + t] = (x0 + x1) / 2, height
+        at[int(n + t)] = (x0 + x1) / 2, height
     return Top(np.array(lines).reshape(-1, 4, 2), merges, np.array(tips), places, sizes)
 
 
@@ -74,8 +74,8 @@ def dendrogram(tree: xr.Dataset, *, max_leaves: int = 80, ax: Axes | None = None
         draw(ax, top, np.where(support >= _STRONG[kind], style.BLUE, "#888888"))
         for line, value in list(zip(top.lines, support, strict=True))[-_MOST_VALUES:-1]:
             colour = style.BLUE if value >= _STRONG[kind] else style.INK
-            place = line[1:3].mean(axis=0) + np.array([0.1, 0])
-            ax.text(*place, f"{100 * value:.0f}", size=7, ha="left", va="bottom", color=colour)
+            x, y = line[1:3].mean(axis=0)
+            ax.text(x + 0.1, y, f"{100 * value:.0f}", size=7, ha="left", va="bottom", color=colour)
         name = "AU value" if kind == "au" else "Mean Jaccard score"
         ax.set_title(f"{name} in percent; blue from {100 * _STRONG[kind]:.0f}", size=9)
     names = tree[tree.attrs["axis"]].to_numpy()[tree["leaves"].to_numpy()]

@@ -74,8 +74,9 @@ def slurm_workers(count: int) -> Iterator[Any]:
     security = Security() if Security().require_encryption else True
     scheduler = {**_NO_DASHBOARD, **(settings.get("scheduler-options") or {})}
     keys = settings.get("shared-temp-directory") or str(Path.cwd())  # readable by this user alone
-    how = {"security": security, "scheduler_options": scheduler, "shared_temp_directory": keys}
-    with SLURMCluster(**how) as jobs:
+    with SLURMCluster(
+        security=security, scheduler_options=scheduler, shared_temp_directory=keys
+    ) as jobs:
         jobs.adapt(minimum=count, maximum=count)
         with Client(jobs) as client:
             yield client
