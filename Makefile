@@ -9,10 +9,10 @@ demo: .venv/.dev
 
 # It also builds the manual into build/manual.
 test: lint
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-all: lint
-	$(BIN)/pytest -q -n 2 -m ""
+	$(BIN)/pytest -q -n 2 --dist worksteal -m ""
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
