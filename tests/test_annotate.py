@@ -1,4 +1,5 @@
 import os
+import warnings
 from pathlib import Path
 
 import anndata as ad
@@ -22,8 +23,11 @@ def stored(adata, form, folder):
     if form == "h5ad":
         adata.write_h5ad(path := folder / "x.h5ad")
         return path
-    with ad.settings.override(zarr_write_format=int(form[-1])):
-        adata.write_zarr(path := folder / "x.zarr")
+    adata.strings_to_categoricals()
+    root = zarr.open_group(path := folder / "x.zarr", mode="w", zarr_format=int(form[-1]))
+    ad.io.write_elem(root, "/", adata)
+    with warnings.catch_warnings(action="ignore"):
+        zarr.consolidate_metadata(path)
     return path
 
 

@@ -123,7 +123,7 @@ def test_a_job_that_cannot_fit_is_refused_at_once(prefix, command):
 def test_names_are_inert_in_csv_and_html(command, rng):
     pd.DataFrame(rng.random((6, 5)), AWKWARD).to_csv("genes.tsv", sep="\t")
     command("cluster genes.tsv --rows var --axis var -k 6 -o out")
-    names = pd.read_csv("out/labels.csv", converters={0: str})["name"].tolist()
+    names = pd.read_csv("out/labels.csv", dtype=str, keep_default_na=False)["name"].tolist()
     assert names == [name.replace("=", "'=") for name in AWKWARD]
     assert dc.load("out/result.zarr")["var"].values.tolist() == AWKWARD
     assert "&lt;b&gt;x" in Path("out/report.html").read_text()

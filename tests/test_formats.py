@@ -79,7 +79,7 @@ def test_published_files(name, shared):
         assert list(found.obs.get("label", [])) == list(expected.obs.get("label", []))
 
 
-def test_published_labels(shared):
+def test_published_labels(shared, recwarn):
     folder = shared / "data/as_published"
     leukemia = dc.read(folder / "gct/Leukemia_hgu95av2.gct", samples=folder / "gct/Leukemia.cls")
     assert (leukemia.obs["label"] == leukemia.obs_names.str[:3]).all()
@@ -90,8 +90,10 @@ def test_published_labels(shared):
     assert labels.value_counts().to_dict() == {-1: 56, 1: 44}
     with pytest.raises(ValueError, match="--genome"):
         dc.read(folder / "10x/1.2.0/multiple_genomes.h5")
-    with pytest.warns(UserWarning, match="rank_genes_groups"):
-        assert "pca" in dc.read(folder / "anndata/10x_pbmc68k_reduced.zarr.zip").uns
+    uns = dc.read(folder / "anndata/10x_pbmc68k_reduced.zarr.zip").uns
+    assert "pca" in uns
+    was_named = any("rank_genes_groups" in str(warning.message) for warning in recwarn)
+    assert was_named != ("rank_genes_groups" in uns)  # only a recent zarr can read it
 
 
 @pytest.mark.parametrize("packed", [False, True])

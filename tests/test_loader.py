@@ -118,7 +118,7 @@ def test_a_sorted_file_is_mixed_and_no_chunk_is_read_much_more_than_once(
     zarr.consolidate_metadata(tmp_path / "x.zarr")
     batches = dc.nn.loader(tmp_path / "x.zarr", dc.IGTD().fit(data), label="kind", batch_size=128)
     reads, read = [], Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda at: reads.append(at.parent.name) or read(at))
+    monkeypatch.setattr(Path, "read_bytes", lambda at: reads.extend(at.parts[-3:-1]) or read(at))
     shares = np.array([np.bincount(codes, minlength=4) / len(codes) for _, codes in batches])
     assert batches.classes.tolist() == list("abcd")
     assert np.abs(shares - 0.25).max() < 0.1

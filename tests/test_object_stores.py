@@ -36,8 +36,9 @@ def counts(command, url):
 
 
 def test_every_kind_of_input(counts, url, tmp_path, where, command):
-    counts.to_df().to_csv("x.csv.gz")
-    counts.to_df().to_parquet("x.parquet")
+    frame = pd.DataFrame(counts.X.toarray(), counts.obs_names, counts.var_names)
+    frame.to_csv("x.csv.gz")
+    frame.to_parquet("x.parquet")
     expected = dc.neighbors(dc.distances(counts), 15).indices
     for name in ("x.h5ad", "x.csv.gz", "x.parquet"):
         located(f"{url}/{name}").write_bytes((tmp_path / name).read_bytes())

@@ -90,7 +90,8 @@ def _amend_zarr(path: Path, elements: Mapping[str, Any], folder: Path) -> None:
         if group not in root:
             write_elem(draft, f"empty-{group}", {})
     for place, value in elements.items():
-        write_elem(draft, place, value)
+        group, _, name = place.partition("/")
+        write_elem(draft[group], name, value)
     with _unconsolidated(path, folder):
         for number, place in enumerate(elements):
             group, _, name = place.partition("/")

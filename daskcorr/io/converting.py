@@ -78,7 +78,8 @@ def _write(adata: Any, path: Path) -> None:
         matrices = {"X": adata.X}
         for group in _GROUPS:
             write_elem(root, group, {})
-            matrices |= {f"{group}/{name}": x for name, x in getattr(adata, group).items()}
+            held = getattr(adata, group).items()  # from anndata 0.13, X is the layer None
+            matrices |= {f"{group}/{name}": x for name, x in held if name is not None}
         if adata.raw is not None:
             write_elem(root, "raw", {"var": adata.raw.var, "varm": {}})
             root["raw"].attrs.update({"encoding-type": "raw", "encoding-version": "0.1.0"})
@@ -87,7 +88,8 @@ def _write(adata: Any, path: Path) -> None:
             if key == "X" or dask.is_dask_collection(values):
                 _stream(root, key, objects.from_matrix(values))
             else:
-                write_elem(root, key, values)
+                group, _, name = key.partition("/")
+                write_elem(root[group], name, values)
     root.attrs.put({"encoding-type": "anndata", "encoding-version": "0.1.0", _MARK: _listing(path)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
