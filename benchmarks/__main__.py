@@ -6,9 +6,8 @@ import sys
 import dask
 
 TOPICS = "matrices atlas metrics clustering millions stability preprocessing workers model gpu"
-MODULES = [
-    importlib.import_module(f"benchmarks.{name}") for name in f"{TOPICS} images small".split()
-]
+TOPICS += " images small survey.running"
+MODULES = [importlib.import_module(f"benchmarks.{name}") for name in TOPICS.split()]
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 LONGEST = "million-tree", "S15-real"
 

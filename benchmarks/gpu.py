@@ -39,7 +39,7 @@ def matrix(device, n):
         repeats=3,
     )
     rate = f"{5 * bare / time:.0%} of the float32 matrix rate, counting the upper triangle"
-    return Row(f"Full matrix left on {device}, {n:,} x 1,000", time, notes=rate)
+    return Row(f"Full matrix left on {device}, {n:,} × 1,000", time, notes=rate)
 
 
 def on_a_gpu():

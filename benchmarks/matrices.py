@@ -44,16 +44,16 @@ def long_profiles():
     rate = values.size * len(values) / time / 1e9
     notes = (
         f"{rate:.0f} GFLOP/s over the upper triangle, {blas / 2 / time:.0%} of sgemm's rate; "
-        f"{single / time:.1f}x `np.corrcoef` in float32"
+        f"{single / time:.1f}× `np.corrcoef` in float32"
     )
-    yield Row("Full matrix, 10,000 x 1,000", time, "`np.corrcoef`", corrcoef, notes)
+    yield Row("Full matrix, 10,000 × 1,000", time, "`np.corrcoef`", corrcoef, notes)
 
 
 def short_profiles():
     values = dc.datasets.cells(10_000).X
     check(ours(values), formula(np.corrcoef(values)))
     time, peer = race(lambda: ours(values), lambda: by_hand(values), repeats=15)
-    yield Row("Full matrix, 10,000 x 50", time, "float32 NumPy, in place", peer)
+    yield Row("Full matrix, 10,000 × 50", time, "float32 NumPy, in place", peer)
 
 
 BENCHMARKS = {"S1": long_profiles, "S2": short_profiles}

@@ -22,7 +22,7 @@ def with_missing():
     table = pd.DataFrame(values.T.astype(np.float64))
     check(ours(values, "correlation"), 1 - table.corr().to_numpy())
     time, theirs = race(lambda: ours(values, "correlation"), table.corr, repeats=3)
-    yield Row("Pearson, 5% missing, 2,000 x 500", time, "`DataFrame.corr`", theirs)
+    yield Row("Pearson, 5% missing, 2,000 × 500", time, "`DataFrame.corr`", theirs)
 
 
 def jensenshannon():
@@ -31,17 +31,19 @@ def jensenshannon():
     values = np.exp(profiles(2_000, 1_000))
     shares, results = values / values.sum(axis=1, keepdims=True), []
     halves = shares.astype(np.float16)  # its fastest type on AVX2, and less precise than ours
-    time, simd = race(
-        lambda: ours(values, "jensenshannon"),
-        lambda: numkong.cdist(halves, halves, metric="jensenshannon", threads=2),
-        repeats=3,
-    )
+
+    def by_numkong():
+        return numkong.cdist(halves, halves, metric="jensenshannon", threads=2)
+
+    time, simd = race(lambda: ours(values, "jensenshannon"), by_numkong, repeats=3)
     (plain,) = race(
         lambda: results.append(pdist(shares, "jensenshannon")), repeats=3, warm_up=False
     )
     check(ours(values, "jensenshannon"), squareform(results[0]) / np.sqrt(np.log(2)))
-    yield Row("Jensen-Shannon, 2,000 x 1,000", time, "SciPy `pdist`", plain)
-    yield Row("Jensen-Shannon, 2,000 x 1,000", time, "NumKong, float16", simd)
+    error = np.abs(np.asarray(by_numkong()) - squareform(results[0])).max()
+    notes = f"its distances are off by up to {error:.2g}"
+    yield Row("Jensen-Shannon, 2,000 × 1,000", time, "SciPy `pdist`", plain)
+    yield Row("Jensen-Shannon, 2,000 × 1,000", time, "NumKong, float16", simd, notes)
 
 
 def wasserstein_and_tropical():
@@ -61,7 +63,7 @@ def wasserstein_and_tropical():
     ]:
         np.testing.assert_allclose(squareform(ours(values, metric)), peer(), rtol=1e-4)
         time, theirs = race(lambda metric=metric: ours(values, metric), peer)
-        yield Row(f"{metric.title()}, 2,000 x 1,000", time, name, theirs)
+        yield Row(f"{metric.title()}, 2,000 × 1,000", time, name, theirs)
 
 
 def kendall():
@@ -71,7 +73,7 @@ def kendall():
     theirs, tau = r.run(script, values)
     check(ours(values, "signed_kendall"), 1 - tau.reshape(1_000, -1))
     (time,) = race(lambda: ours(values, "signed_kendall"))
-    yield Row("Kendall, 1,000 x 200", time, "R `pcaPP::cor.fk`", theirs)
+    yield Row("Kendall, 1,000 × 200", time, "R `pcaPP::cor.fk`", theirs)
 
 
 def geodesic():
@@ -85,7 +87,7 @@ def geodesic():
     joined = np.isfinite(expected)
     np.testing.assert_allclose(ours(values, "geodesic")[joined], expected[joined], rtol=1e-4)
     time, theirs = race(lambda: ours(values, "geodesic"), peer, repeats=3, warm_up=False)
-    yield Row("Geodesic, 5,000 x 100", time, "scikit-learn and SciPy", theirs)
+    yield Row("Geodesic, 5,000 × 100", time, "scikit-learn and SciPy", theirs)
 
 
 def neighbours():

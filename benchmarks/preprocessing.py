@@ -84,7 +84,7 @@ def against_scanpy():
     for peer, seconds in zip(list(contenders)[1:], theirs, strict=True):
         ours, other = (np.abs(found[name][:, : TYPES // 2]) for name in ("ours", peer))
         np.testing.assert_allclose(ours, other, atol=0.05)
-        yield Row("Counts in zarr to 50 components, 100,000 x 20,000", time, peer, seconds)
+        yield Row("Counts in zarr to 50 components, 100,000 × 20,000", time, peer, seconds)
 
 
 def counts_to_labels():
@@ -100,7 +100,7 @@ def counts_to_labels():
         f"{memory.peak(peak)}; {density:.1%} non-zero; ARI {dc.load(out / 'result.zarr').ari:.3f}, "
         f"and {adjusted_rand_score(few.obs['label'], fit.labels):.3f} on 20,000 in memory"
     )
-    yield Row("Command, counts to PAM labels, 1,000,000 x 20,000", time, notes=notes)
+    yield Row("Command, counts to PAM labels, 1,000,000 × 20,000", time, notes=notes)
 
 
 BENCHMARKS = {"scanpy": against_scanpy, "counts": counts_to_labels}

@@ -15,7 +15,7 @@ def small_jobs():
         lambda: dc.pam(dc.distances(values), 4),
     )
     yield Row("`daskcorr --help`", start)
-    yield Row("Distances and PAM, 100 x 2,000", pam)
+    yield Row("Distances and PAM, 100 × 2,000", pam)
 
 
 BENCHMARKS = {"small": small_jobs}

@@ -103,7 +103,7 @@ def au_values():
     (time,) = race(ours, repeats=3, warm_up=False)
     gaps = np.abs(support_gaps(trees[0], answer))
     notes = f"{(gaps < 2).mean():.0%} of AU and BP within 2 standard errors; most {gaps.max():.1f}"
-    yield Row("AU values, 83 x 1,069, 10 x 1,000 replicates", time, "R pvclust", theirs, notes)
+    yield Row("AU values, 83 × 1,069, 10 × 1,000 replicates", time, "R pvclust", theirs, notes)
 
 
 def without_a_matrix():

@@ -32,7 +32,7 @@ def stored_matrix(path):
 def against_threads():
     wide, many, few = wide_store(), cell_store(3_000_000), cell_store(5_000)
     jobs = {
-        "Matrix of 40,000 x 1,000, zarr to zarr": lambda: stored_matrix(wide),
+        "Matrix of 40,000 × 1,000, zarr to zarr": lambda: stored_matrix(wide),
         "PAM from zarr, 3,000,000 cells, k = 30": lambda: (
             dc.pam(dc.distances(many, metric=METRIC), 30).labels
         ),

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from daskcorr.cluster import references
@@ -12,8 +11,9 @@ from daskcorr.cluster.partitions import UNASSIGNED
 from daskcorr.errors import InputError
 from daskcorr.io import histories, stores
 from daskcorr.io.containers import as_table, has_layers
+from daskcorr.io.names import as_names, no_notes
 from daskcorr.io.staging import staged
-from daskcorr.io.table import Table, as_names
+from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.pairwise import nearest
 from daskcorr.pairwise.building import distances
@@ -47,7 +47,7 @@ def assign(
     }
     if how["metric"].over_graph:
         raise InputError("a geodesic path runs through the training samples; use dc.KMedoids")
-    history, var = histories.restored(kept), pd.DataFrame(index=as_names(kept["features"]))
+    history, var = histories.restored(kept), no_notes(as_names(kept["features"]))
     _check_unchanged(kept, how)
     table = _read(data, str(kept["origin"][0]), reading)
     names, passes = table.obs_names, np.ones(table.shape[0], bool)
@@ -56,9 +56,7 @@ def assign(
         passes &= step.cells.flags(table)
         table = step.transform_table(table)
     order = np.argsort(fit["medoids"].to_numpy())  # ties go where they went in training
-    medoids = Table(
-        kept["profiles"][order], pd.DataFrame(index=pd.RangeIndex(len(order))).copy, var
-    )
+    medoids = Table(kept["profiles"][order], no_notes(len(order)).copy, var)
     between = distances(table, reference=medoids, **how)
     who, reach = nearest.nearest(between.source, min(len(order), 2), "assigning")
     passes &= ~between.undefined

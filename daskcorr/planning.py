@@ -12,10 +12,11 @@ from scipy import sparse
 
 from daskcorr.cluster import agglomeration, linkage, pam, partitions, sampled, scatter
 from daskcorr.errors import InputError
+from daskcorr.io.names import NOUNS
 from daskcorr.io.reader import BlockReader
 from daskcorr.io.staging import is_worth_loading
 from daskcorr.io.survey import survey_block
-from daskcorr.io.table import NOUNS, Table
+from daskcorr.io.table import Table
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
 from daskcorr.pairwise import geodesic, nearest, reuse, routes, stored
 from daskcorr.pairwise.building import default_metric, precision

@@ -10,7 +10,6 @@ import scanpy as sc
 import zarr
 
 import daskcorr as dc
-from daskcorr.io import amending
 from tests.test_stores import snapshot
 
 
@@ -122,7 +121,7 @@ def test_an_interruption_at_any_step_leaves_it_whole(form, cells, tmp_path, monk
         return call
 
     monkeypatch.setattr(Path, "rename", checked(os.rename))
-    monkeypatch.setattr(amending, "write_elem", checked(amending.write_elem))
+    monkeypatch.setattr(ad.io, "write_elem", checked(ad.io.write_elem))
     monkeypatch.setattr(zarr, "consolidate_metadata", checked(zarr.consolidate_metadata))
     dc.annotate(path, fit, overwrite=True)
     assert set(checks) == ({2} if form == "h5ad" else {0, 2, 66})

@@ -60,13 +60,15 @@ def test_same_bits_on_every_scheduler_and_chunking(everywhere, rng):
         assert np.array_equal(found, expected)
 
 
-def test_work_really_goes_to_the_workers(client, cells):
+def test_work_goes_to_the_workers_unless_fetching_it_takes_longer(client, rng):
     def executed():
         return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
     before = executed()
     with dask.config.set(scheduler=client):
-        cells.to_numpy()
+        dc.distances(rng.random((1_500, 20))).to_numpy()
+        assert executed() == before
+        dc.distances(rng.random((1_500, 2_000))).to_numpy()
     assert executed() > before
 
 

@@ -6,6 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import anndata as ad
@@ -276,6 +277,16 @@ def test_a_task_that_kills_every_worker_ends_in_a_clear_error(monkeypatch):
     monkeypatch.setattr(scheduling, "_MOST_FAILURES", 0)
     with local_workers(1), pytest.raises(ValueError, match="workers keep dying"):
         scheduling.run(os._exit, [1])
+
+
+def test_a_worker_that_pauses_for_good_ends_in_a_clear_error(monkeypatch):
+    monkeypatch.setattr(cluster, "_STALLED_SECONDS", 1.5)
+    with local_workers(1, limit=10**9) as client:
+        client.run(
+            lambda dask_worker: setattr(dask_worker.memory_manager, "memory_pause_fraction", 0.01)
+        )
+        with pytest.raises(ValueError, match=r"has paused.* give workers more memory"):
+            scheduling.run(time.sleep, [0.2] * 20)
 
 
 def test_a_killed_jobs_scratch_folder_is_cleared_and_a_live_ones_kept(tmp_path):

@@ -1,5 +1,6 @@
 """Each kind of file, sample sheets, atlases of several files, and `daskcorr convert`."""
 
+import gc
 import gzip
 import shutil
 
@@ -13,7 +14,7 @@ import scipy.io
 from scipy import sparse
 
 import daskcorr as dc
-from daskcorr.io.formats import tables, tenx
+from daskcorr.io.formats import bulk, tables, tenx
 from tests.containers import annotated, frame
 from tests.test_reading import AWKWARD
 
@@ -58,7 +59,7 @@ def dense(values):
     return values.toarray() if sparse.issparse(values) else np.asarray(values)
 
 
-@pytest.mark.filterwarnings("ignore:.*(names repeat|rising column|cannot be read)")
+@pytest.mark.filterwarnings("ignore:.*(names repeat|cannot be read)")
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_published_files(name, shared):
     path, folder = shared / "data/as_published" / name, name.partition("/")[0]
@@ -278,3 +279,66 @@ def test_commands_take_several_files_and_a_sheet(command):
         *["--preset", "single-cell", "--n-pcs", "4"],
     )
     assert dc.load("out/result.zarr").ari > 0.9
+
+
+ODD_LINES = [
+    *("x;1;NA;3;u", "x;;;;u", "x;1;2;3", "x;1;2;3;u;9", ";1;2;3;u", "", ";;;;", "a note"),
+    *('"x;y";1;2;3;"u"', ' "x";1;2;3;u', '"x\ny";1;2;3;u', '"x;1;2;3;u', "x; 1 ;+2;3e2;u"),
+    *("x;1,5;2;3;u", "x;1.5;2;3;u", "x;1.000,5;2;3;u", "x;inf;nAn;-;u", "x;1_0;2;3;u"),
+    *("x;1;a;3;u", "\na note", "\nx;;;;"),
+]
+
+
+@pytest.mark.filterwarnings("ignore:.*names repeat")
+@pytest.mark.parametrize("mark", ["", ".", ","])
+@pytest.mark.parametrize("at", [200, 330, 700])
+def test_long_tables_read_the_same_in_bulk(mark, at, tmp_path, rng, monkeypatch):
+    cells = np.char.add(rng.integers(99, size=(700, 3)).astype(str), f"{mark}25")
+    lines = [f"s{i};{';'.join(row)};kind{i % 2}" for i, row in enumerate(cells)]
+    read, taken = bulk.read, []
+
+    def outcome(reader):
+        monkeypatch.setattr(bulk, "read", reader)
+        try:
+            found = dc.read(tmp_path / "t.csv", rows="obs")
+        except ValueError as error:
+            return str(error)
+        return found.to_df().join(found.obs).to_csv()
+
+    monkeypatch.setattr(tables, "_PIECE", 5 * 32)
+    for odd in ODD_LINES:
+        (tmp_path / "t.csv").write_text("\n".join(["id;a;b;c;kind", *lines[:at], odd, *lines[at:]]))
+        expected = outcome(lambda *_: None)
+        assert outcome(lambda *how: taken.append(read(*how)) or taken[-1]) == expected
+    assert sum(map(bool, taken)) > len(ODD_LINES)
+
+
+def test_numbers_that_may_or_may_not_be_data_are_asked_about(tmp_path, rng):
+    path, table = tmp_path / "t.csv", pd.DataFrame(rng.random((12, 5)), columns=list("abcde"))
+    table.sort_values("a").to_csv(path, index=False)
+    with pytest.raises(ValueError, match="names or data"):
+        dc.read(path, rows="obs")
+    assert dc.read(path, rows="obs", names="none").shape == (12, 5)
+    table.assign(a=7 * np.arange(12)).to_csv(path, index=False)
+    assert dc.read(path, rows="obs").shape == (12, 4)
+    table.insert(1, "sex", list("fm" * 6))
+    table.to_csv(path)
+    with pytest.raises(ValueError, match=r"'a'.* among annotations"):
+        dc.read(path, rows="obs")
+    assert dc.read(path, rows="obs", metadata="a").shape == (12, 4)
+    assert dc.read(path, rows="obs", metadata="sex").shape == (12, 5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_a_lazy_h5ad_is_not_emptied_by_writing_back(form, tmp_path, rng):
+    path, values = tmp_path / "a.h5ad", rng.random((9, 4))
+    ad.AnnData(form(values)).write_h5ad(path)
+    some = dc.read(path)[2:].copy()
+    gc.collect()
+    with pytest.raises(OSError, match="already open"):
+        some.write_h5ad(path)
+    assert np.array_equal(dense(ad.read_h5ad(path).X), values)
+    some = some.to_memory()
+    gc.collect()
+    some.write_h5ad(path)
+    assert np.array_equal(dense(ad.read_h5ad(path).X), values[2:])

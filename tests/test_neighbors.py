@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import daskcorr as dc
-from daskcorr.pairwise import pruning
+from daskcorr.io.checkpoints import Checkpoint
+from daskcorr.pairwise import pruning, selecting
 from tests import oracles
 from tests.containers import CONTAINERS, frame
 
@@ -29,6 +30,7 @@ def test_every_metric_in_every_algorithm(metric, rng):
 
 @pytest.mark.parametrize("k", [1, 15, 200])
 def test_many_blocks_with_ties_and_no_room_for_the_matrix(k, scheduler, rng, tmp_path):
+    """Computed tiles go by selection, but for k = 1, and stored ones by heaps."""
     points = np.sort(rng.integers(0, 9, (4_000, 4)), axis=0)[:, ::-1] + rng.integers(
         0, 3, (4_000, 4)
     )
@@ -38,6 +40,26 @@ def test_many_blocks_with_ties_and_no_room_for_the_matrix(k, scheduler, rng, tmp
     with dask.config.set({"daskcorr.memory": "20MB"}):
         for source in (matrix, dc.load(tmp_path / "d.zarr")):
             assert_exact(dc.neighbors(source, k), square, k)
+
+
+@pytest.mark.parametrize("by_selection", [False, True])
+@pytest.mark.parametrize("k", [8, 190, 799])
+def test_heaps_and_selection_agree_and_resume(by_selection, k, rng, tmp_path, monkeypatch):
+    matrix, write = dc.distances(rng.integers(0, 4, (800, 5)), metric="manhattan"), Checkpoint.write
+    monkeypatch.setattr(selecting, "pays", lambda *_: by_selection)
+
+    def write_and_stop(self, variables):
+        write(self, variables)
+        raise KeyboardInterrupt
+
+    with dask.config.set({"daskcorr.checkpoint-seconds": 0}), monkeypatch.context() as stopping:
+        stopping.setattr(Checkpoint, "write", write_and_stop)
+        stopping.setattr("daskcorr.runtime.place.threads", lambda: 1)
+        stopping.setattr("daskcorr.runtime.tiling.TASK_SECONDS", 1e-4)
+        with pytest.raises(KeyboardInterrupt):
+            dc.neighbors(matrix, k, checkpoint=tmp_path / "kept")
+    monkeypatch.setattr(selecting, "pays", lambda *_: not by_selection)
+    assert_exact(dc.neighbors(matrix, k, checkpoint=tmp_path / "kept"), matrix.to_numpy(), k)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqrt_abs_pearson"])

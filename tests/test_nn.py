@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import daskcorr as dc
 from daskcorr.nn import folds, images, linear, splits
+from daskcorr.nn.optimiser import Optimiser
 from tests.containers import frame
 
 QUICK = {"n_splits": 3, "n_repeats": 1, "max_epochs": 12}
@@ -254,3 +255,18 @@ def test_the_paired_test_widens_the_plain_one_for_overlapping_folds(rng):
 def test_training_on_a_gpu(rng):
     scores = dc.nn.cross_validate(classes(rng), label="kind", device="cuda", **QUICK)
     assert scores["accuracy"].mean() > 0.9
+
+
+def test_the_optimiser_is_torchs_adamw_on_a_plateau(rng):
+    ours, theirs = (dc.nn.CNN((6, 6), 3) for _ in range(2))
+    optimiser, adamw = Optimiser(ours), torch.optim.AdamW(theirs.parameters(), fused=True)
+    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(adamw, factor=0.5, patience=5)
+    for watched in rng.random(30):
+        images = torch.from_numpy(rng.random((8, 1, 6, 6), np.float32))
+        optimiser.step(ours(images).square().mean())
+        adamw.zero_grad()
+        theirs(images).square().mean().backward()
+        adamw.step()
+        optimiser.judge(watched), plateau.step(watched)
+    assert optimiser.rate < 1e-3
+    assert np.array_equal(ours.flat_weights(), theirs.flat_weights())

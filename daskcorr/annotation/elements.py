@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy.cluster import hierarchy
 
 from daskcorr.annotation import graphs
 from daskcorr.cluster.cuts import labels_at
 from daskcorr.errors import InputError, listed
-from daskcorr.io.table import NOUNS, as_names, is_unnamed
+from daskcorr.io.names import NOUNS, as_names, is_unnamed
 from daskcorr.types import Array
 
 _COLUMNS = ("confidence", "silhouette", "distance", "margin", "sign", "membership")
@@ -112,14 +112,14 @@ def _dendrogram(result: xr.Dataset, key: str, kinds: list[str]) -> dict[str, Any
     labels = result["labels"].to_numpy()[result["leaves"].to_numpy()]
     if k < 2 or not np.array_equal(labels_at(rows, k), labels):
         return {}
-    nodes, clusters = hierarchy.leaders(rows, labels.astype(np.int32))
+    nodes, clusters = scipy.cluster.hierarchy.leaders(rows, labels.astype(np.int32))
     top, first = rows[1 - k :].copy(), 2 * len(rows) + 2 - k
     numbers = dict(zip(nodes, clusters, strict=True)) | {first + t: k + t for t in range(k - 1)}
     top[:, :2], sizes = [[numbers[node] for node in pair] for pair in top[:, :2]], [1.0] * k
     for merge in top:
         sizes.append(sizes[int(merge[0])] + sizes[int(merge[1])])
         merge[3] = sizes[-1]
-    info = hierarchy.dendrogram(top, labels=kinds, no_plot=True)
+    info = scipy.cluster.hierarchy.dendrogram(top, labels=kinds, no_plot=True)
     found = {"linkage": top, "groupby": [key], "dendrogram_info": info}
     found |= {"categories_ordered": info["ivl"], "categories_idx_ordered": info["leaves"]}
     return {f"uns/dendrogram_{key}": found}

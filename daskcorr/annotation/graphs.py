@@ -7,7 +7,7 @@ from daskcorr.runtime import tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
-_HALVINGS = 32
+_MOST_STEPS = 32
 _LEAST_SCALE = 1e-3
 
 
@@ -31,10 +31,13 @@ def _weights(distances: Array) -> Array:
     distances, k = distances.astype(np.float64), distances.shape[1]
     nearest = np.where(distances > 0, distances, np.inf).min(axis=1, keepdims=True)
     beyond = np.maximum(distances - nearest, 0)
-    low = np.log(np.maximum(_LEAST_SCALE * distances.sum(1, keepdims=True) / (k + 1), 1e-300))
-    high = low + 32
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        is_over = np.exp(-beyond * np.exp(-middle)).sum(axis=1, keepdims=True) > np.log2(k + 1)
-        low, high = np.where(is_over, low, middle), np.where(is_over, middle, high)
-    return np.exp(-beyond * np.exp(-high))
+    steepest = 1 / np.maximum(_LEAST_SCALE * distances.sum(1) / (k + 1), 1e-150)
+    rate, weights = np.zeros(len(beyond)), np.ones(beyond.shape)
+    for _ in range(_MOST_STEPS):  # the log of the sum is convex, so Newton's steps never overshoot
+        total, slope = np.einsum("ij->i", weights), np.einsum("ij,ij->i", weights, beyond)
+        step = np.log(total / np.log2(k + 1)) * total / np.maximum(slope, 1e-150)
+        rate, before = np.minimum(rate + step.clip(0), steepest), rate
+        np.exp(-rate[:, None] * beyond, out=weights)
+        if (rate <= before * (1 + 1e-4)).all():
+            break
+    return weights

@@ -9,7 +9,7 @@ from daskcorr.annotation import elements
 from daskcorr.errors import InputError, StoreError, listed
 from daskcorr.io import amending, annotated, objects
 from daskcorr.io.formats import files
-from daskcorr.io.table import AXES, unique_names
+from daskcorr.io.names import AXES, unique_names
 from daskcorr.runtime.locations import is_path
 
 

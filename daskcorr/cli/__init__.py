@@ -1,6 +1,8 @@
 """The `daskcorr` command. Heavy imports stay inside the commands, so that help is quick."""
 
+import atexit
 import errno
+import gc
 import warnings
 from typing import Any
 
@@ -29,6 +31,12 @@ _RESUME = "make room for the output and for --scratch, and run the same command 
 
 class _Commands(click.Group):
     """Turns each mistake of a user, and each warning, into one line."""
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """As a program. Full collections during imports and at exit would take a fifth of a run."""
+        gc.set_threshold(*gc.get_threshold()[:2], 1_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         ctx.meta["arguments"] = [*ctx._protected_args, *ctx.args]

@@ -15,7 +15,7 @@ import numpy as np
 from daskcorr.cluster import cached_chain
 from daskcorr.cluster.merges import PROFILE_BYTES, Merges
 from daskcorr.kernels import chains, graphs, lists, merging
-from daskcorr.pairwise import filling, nearest
+from daskcorr.pairwise import filling, nearest, spanning
 from daskcorr.pairwise.reuse import for_reuse, for_scattered_use
 from daskcorr.pairwise.sources import InMemory, Source
 from daskcorr.runtime import memory, place
@@ -55,8 +55,7 @@ def least_memory(n: int) -> int:
 def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
     """The linkage matrix of all of `source`."""
     merges, n = Merges(source, method, checkpoint), source.n
-    if method == merging.SINGLE and (len(merges.pairs) or not _fits(source, merges)):
-        least_memory(n)
+    if method == merging.SINGLE:
         return _by_spanning_tree(source, merges)
     if merges.left > 1 and (len(merges.pairs) or not _fits(source, merges)):
         least_memory(n)
@@ -89,8 +88,6 @@ def _chain_in_memory(source: Source, merges: Merges) -> None:
         matrix = pool = filling.full_matrix(between, _WAY_OUT, "linkage")
     chain = chains.Chain.over(pool, sizes, matrix[0].max())
     chains.advance(merges.method, chain, matrix)
-    if merges.method == merging.SINGLE:  # its checkpoints hold edges, which these are not
-        merges.checkpoint = None
     merges.add(names[chain.pairs], chain.heights)
 
 
@@ -122,8 +119,12 @@ def _merge_proven(source: Source, merges: Merges) -> None:
 
 def _by_spanning_tree(source: Source, merges: Merges) -> Array:
     """Single linkage is the minimum spanning tree. Until the end, `merges` holds its edges."""
-    if merges.left > 1:
-        for ends, lengths in nearest.spanning_edges(for_reuse(source), merges.pairs):
+    if not len(merges.pairs) and _fits(source, merges):
+        path, lengths = chains.spanning_path(filling.in_memory(source, _WAY_OUT).matrix)
+        merges.add(np.column_stack([path[:-1], path[1:]]), lengths)
+    elif merges.left > 1:
+        least_memory(merges.n)
+        for ends, lengths in spanning.spanning_edges(for_reuse(source), merges.pairs):
             merges.add(ends, lengths)
     order = np.argsort(merges.heights, kind="stable")
     merges.pairs, merges.heights = graphs.as_merges(merges.pairs[order]), merges.heights[order]

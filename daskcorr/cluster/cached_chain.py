@@ -58,10 +58,7 @@ def _written(between: Source) -> DiskRows:
     side = max(math.isqrt(memory.allowance(_BLOCK**2 * each, 0.5) // each), 16)
     # Whole pages of the disk, so that none is read back in order to be written in part.
     side, width = side // _PAGE * _PAGE or side, -(-m // _PAGE) * _PAGE
-    spans = tiling.spans(m, side)
-    rows = DiskRows(spans, width, between.dtype, "the clusters' matrix")
-    for span in spans:  # no block reaches the padding at the end of a file
-        rows.write(span.stop - 1, np.zeros((1, width), between.dtype))
+    rows = DiskRows(tiling.spans(m, side), width, between.dtype, "the clusters' matrix")
 
     def keep(found: tuple[tuple[slice, slice], Array]) -> None:
         (down, across), values = found

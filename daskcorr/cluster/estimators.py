@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
@@ -15,6 +14,7 @@ from daskcorr.cluster.partitions import UNASSIGNED
 from daskcorr.io import blocks
 from daskcorr.io.containers import as_table, is_plain_array
 from daskcorr.io.labels import gene_positions
+from daskcorr.io.names import no_notes
 from daskcorr.io.staging import chosen_rows
 from daskcorr.io.table import Table
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
@@ -135,7 +135,7 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
             )
             to_medoids.require_complete("a precomputed matrix", "fill it")
             return blocks.dense(to_medoids.loaded().values), np.zeros(table.shape[0], bool)
-        var = pd.DataFrame(index=self.genes_)
+        var = no_notes(self.genes_)
         if hasattr(self, "paths_"):
             direct = distances(
                 table, reference=replace(as_table(self.samples_), var=var), metric="euclidean"

@@ -24,8 +24,8 @@ class Merges:
     def __init__(self, source: Source, method: int, checkpoint: Path | None = None) -> None:
         self.n, self.method = source.n, method
         self.pairs, self.heights = np.empty((0, 2), np.uint32), np.empty(0)
-        job = digest(source.facts.fingerprint, method)
-        self.checkpoint = Checkpoint(checkpoint, job, "tree") if checkpoint else None
+        job = source.facts.fingerprint, method
+        self.checkpoint = Checkpoint(checkpoint, digest(*job), "tree") if checkpoint else None
         if self.checkpoint and (saved := self.checkpoint.read()) is not None:
             self.pairs, self.heights = saved["pairs"].to_numpy(), saved["heights"].to_numpy()
 
@@ -64,10 +64,4 @@ class Merges:
 
     def linkage(self) -> Array:
         """The finished tree in SciPy's format."""
-        rows, n = trees.number_nodes(self.pairs, self.heights), self.n
-        order = np.argsort(rows[:, 2], kind="stable")
-        renumbered = np.arange(2 * n - 1)
-        renumbered[n + order] = np.arange(n, 2 * n - 1)
-        rows = rows[order]
-        rows[:, :2] = np.sort(renumbered[rows[:, :2].astype(np.intp)], axis=1)
-        return rows
+        return trees.by_height(trees.number_nodes(self.pairs, self.heights))

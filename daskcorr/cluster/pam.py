@@ -12,7 +12,6 @@ from daskcorr.errors import InputError, one_of, seed
 from daskcorr.io import stores
 from daskcorr.io.checkpoints import Journal
 from daskcorr.io.labels import in_order
-from daskcorr.kernels.medoids import weighted_sum
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
@@ -149,22 +148,8 @@ def solve(
     elif ran == "fast":
         medoids = swap_optimal(for_reuse(source), points, k, weights, rng, journal=journal)
     else:
-        return _sampled(source, points, k, weights, rng, journal or Journal())
+        chosen, slots, loss = sampled.solve(source, points, k, weights, rng, journal or Journal())
+        labels, order = partitions.by_first_appearance(slots)
+        return Partition(labels, chosen[order], loss, ran, False)
     labels, order = partitions.by_first_appearance(medoids.nearest())
     return Partition(labels, points[order], medoids.loss, ran, True)
-
-
-def _sampled(
-    source: Source,
-    points: Array,
-    k: int,
-    weights: Array,
-    rng: np.random.Generator,
-    journal: Journal,
-) -> Partition:
-    source = for_reuse(source) if source.by_passes else source
-    medoids = sampled.medoids_of(source, points, k, weights, rng, journal)
-    slots, reach = sampled.assigned(source, points, medoids)
-    slots[np.searchsorted(points, medoids)] = np.arange(k)
-    labels, order = partitions.by_first_appearance(slots)
-    return Partition(labels, medoids[order], weighted_sum(reach, weights), "sampled", False)

@@ -14,7 +14,7 @@ from daskcorr.cluster.shortlists import firsts, swap_optimal
 from daskcorr.cluster.swaps import Medoids, no_state
 from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels.groups import capped_sums
-from daskcorr.kernels.medoids import nearest_two
+from daskcorr.kernels.medoids import nearest_two, weighted_sum
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.reuse import for_reuse, is_cheap
 from daskcorr.pairwise.sources import Held, Selection, Source, part, positions
@@ -68,7 +68,7 @@ def _of_span(function: Any, source: Source, everyone: Selection, *rest: Any) -> 
     return function(source, positions(part(everyone, rest[-1])), *rest[:-1])
 
 
-def assigned(source: Source, points: Array, medoids: Array) -> tuple[Array, Array]:
+def _assigned(source: Source, points: Array, medoids: Array) -> tuple[Array, Array]:
     """For each of `points`, the first of the nearest `medoids`, and the distance to it."""
     seconds = len(points) * max(len(medoids), 32) * source.pair_seconds
     step = tiling.task_spans(len(points), seconds, multiple=1024, local=source.is_local)[0].stop
@@ -167,21 +167,22 @@ def _best_on_sample(sample: Source, k: int, weights: Array, rng: np.random.Gener
     return best.chosen
 
 
-def medoids_of(
+def solve(
     source: Source,
     points: Array,
     k: int,
     weights: Array,
     rng: np.random.Generator,
     journal: Journal,
-) -> Array:
-    """Positions in `source` of k medoids for `points`."""
+) -> tuple[Array, Array, float]:
+    """The positions in `source` of k medoids for `points`, which of them each has, and the loss."""
+    whole = for_reuse(source) if source.by_passes else source
     # A stream of its own: rows simulated or sampled with the same seed would bias the samples.
     rng = np.random.default_rng(rng.integers(2**63, size=4))
     few, few_weights = _drawn(weights, sample_size(k), rng)
     many, many_weights = _drawn(weights, max(JUDGES, sample_size(k)), rng)
     few, judges = points[few], points[many]
-    source = source.holding(judges)
+    source = whole.holding(judges)
 
     def judged(chosen: Array) -> Medoids:
         return Medoids(chosen, filling.rectangle(source, chosen, judges, local=True), many_weights)
@@ -201,10 +202,7 @@ def medoids_of(
         candidates = np.union1d(outsiders, _screened(source, points, judges, medoids, rng))
         batches = np.array_split(rng.permutation(candidates), -(-len(candidates) // _OFFERED))
         for batch in batches * min(len(batches), 2):
-            with place.staying(
-                is_cheap(source) and not source.device
-            ):  # its results are larger than its work
-                block = filling.rectangle(source, judges, batch)
+            block = filling.rectangle(source, judges, batch)
             medoids.descend(medoids.table(block), block, batch)
             del block
         return np.r_[medoids.chosen, medoids.loss >= before * (1 - _SETTLED)]
@@ -219,4 +217,6 @@ def medoids_of(
         chosen = found[:-1]
         if found[-1]:
             break
-    return np.sort(chosen)
+    slots, reach = _assigned(whole, points, chosen := np.sort(chosen))
+    slots[np.searchsorted(points, chosen)] = np.arange(k)
+    return chosen, slots, weighted_sum(reach, weights)

@@ -14,8 +14,9 @@ from daskcorr.errors import InputError, one_of, seed, whole_number
 from daskcorr.io.atlases import short_names
 from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.io.containers import as_table, paths_in
+from daskcorr.io.names import AXES
 from daskcorr.io.stores import digest
-from daskcorr.io.table import AXES, Table
+from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.runtime.locations import located
 from daskcorr.runtime.progress import progress

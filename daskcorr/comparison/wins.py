@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from daskcorr.errors import InputError
 from daskcorr.types import Array
@@ -31,8 +31,8 @@ def paired(gains: Array) -> dict[str, float]:
 def _signed_rank_p(gains: Array) -> float:
     """Exact for short lists also when ranks tie, where SciPy is slow or approximate."""
     if len(gains) > _EXACT_UP_TO:
-        return float(stats.wilcoxon(gains).pvalue)
-    ranks, chances = (2 * stats.rankdata(np.abs(gains))).astype(int), np.ones(1)
+        return float(scipy.stats.wilcoxon(gains).pvalue)
+    ranks, chances = (2 * scipy.stats.rankdata(np.abs(gains))).astype(int), np.ones(1)
     for rank in ranks:
         chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
     lesser = min(ranks[gains > 0].sum(), ranks[gains < 0].sum())

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from anndata import AnnData
-from scipy import signal, special
 
 from daskcorr import __version__
 from daskcorr.errors import InputError, number, one_of, seed, whole_number
@@ -20,7 +20,7 @@ Draw = tuple[Array, Array]
 
 def _euclidean(rng: Rng, n: int, p: int, *, beta_sd: float = 1) -> Draw:
     values, beta = rng.standard_normal((n, p)), rng.normal(0, number("beta_sd", beta_sd, 0), p)
-    return values, rng.random(n) < special.expit(values @ beta)
+    return values, rng.random(n) < scipy.special.expit(values @ beta)
 
 
 def _correlation(
@@ -35,10 +35,10 @@ def _correlation(
 ) -> Draw:
     shocks = rng.standard_normal((n, p))
     shocks[:, 1:] *= np.sqrt(1 - number("rho", rho, -1, 1) ** 2)
-    values = signal.lfilter([1], [1, -rho], shocks)  # so the covariance is rho^|i - j|
+    values = scipy.signal.lfilter([1], [1, -rho], shocks)  # so the covariance is rho^|i - j|
     predictor = values @ np.linspace(number("beta_from", beta_from), number("beta_to", beta_to), p)
     predictor *= number("predictor_sd", predictor_sd, 0) / (predictor.std() or 1)
-    return values, rng.random(n) < special.expit(predictor)
+    return values, rng.random(n) < scipy.special.expit(predictor)
 
 
 def _geodesic(rng: Rng, n: int, p: int) -> Draw:

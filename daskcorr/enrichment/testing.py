@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import sparse, stats
+from scipy import sparse
 
 from daskcorr import __version__
 from daskcorr.enrichment.gene_sets import GeneSets, gene_sets
@@ -99,7 +100,7 @@ def _upper_tail(overlap: Array, n_term: Array, n_cluster: Array, total: int) -> 
     kinds, which = np.unique(
         np.column_stack([overlap, n_term, n_cluster]), axis=0, return_inverse=True
     )
-    return stats.hypergeom.sf(kinds[:, 0] - 1, total, kinds[:, 1], kinds[:, 2])[which]
+    return scipy.stats.hypergeom.sf(kinds[:, 0] - 1, total, kinds[:, 1], kinds[:, 2])[which]
 
 
 def compare_enrichment(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
@@ -120,7 +121,7 @@ def compare_enrichment(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
     wins, losses = np.count_nonzero(ours < theirs), np.count_nonzero(ours > theirs)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = np.log(np.float64(wins) / losses)
-    p = stats.wilcoxon(ours, theirs).pvalue if wins + losses else np.nan
+    p = scipy.stats.wilcoxon(ours, theirs).pvalue if wins + losses else np.nan
     return pd.Series(
         {"n_terms": len(ours), "wins": wins, "losses": losses, "log_ratio": ratio, "p": p}
     )

@@ -83,7 +83,8 @@ class _Board:
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         landmarks.feature_rows(self.ranks, first, count, features)
-        landmarks.pixel_rows(self.offsets, np.roll(places, -first)[:count], pixels)
+        fixed = places.take(np.arange(first, first + count), mode="wrap")
+        landmarks.pixel_rows(self.offsets, fixed, pixels)
         return features, pixels
 
     def cost(self, judges: int, order: Array) -> int:

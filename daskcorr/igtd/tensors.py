@@ -15,8 +15,8 @@ from daskcorr.errors import BudgetError, StoreError
 from daskcorr.igtd.painting import Painter
 from daskcorr.io import blocks, stores
 from daskcorr.io.channels import Channels
+from daskcorr.io.names import as_names
 from daskcorr.io.staging import accessible, staged
-from daskcorr.io.table import as_names
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run

@@ -16,7 +16,7 @@ from anndata.io import write_elem
 
 from daskcorr.errors import BudgetError, InputError
 from daskcorr.io import annotated
-from daskcorr.io.table import AXES
+from daskcorr.io.names import AXES
 from daskcorr.runtime import memory
 from daskcorr.runtime.locations import free_bytes, is_remote
 
@@ -67,9 +67,7 @@ def _amend_h5ad(path: Path, elements: Mapping[str, Any], folder: Path) -> None:
     with h5py.File(copy, "r+") as root:
         for place, value in elements.items():
             group, _, name = place.partition("/")
-            if group not in root:
-                write_elem(root, group, {})
-            write_elem(root[group], name, value)
+            annotated.write_part(root, place, value)
             if group in AXES and not holds(root, group, name):
                 root[group].attrs[_ORDER] = [*root[group].attrs[_ORDER], name]
     with copy.open("rb+") as file:
@@ -86,12 +84,10 @@ def _amend_zarr(path: Path, elements: Mapping[str, Any], folder: Path) -> None:
     root = zarr.open_group(path, mode="r+", use_consolidated=False)
     draft = zarr.create_group(folder / "new", zarr_format=root.metadata.zarr_format)
     for group in dict.fromkeys(place.partition("/")[0] for place in elements):
-        write_elem(draft, group, {})
         if group not in root:
             write_elem(draft, f"empty-{group}", {})
     for place, value in elements.items():
-        group, _, name = place.partition("/")
-        write_elem(draft[group], name, value)
+        annotated.write_part(draft, place, value)
     with _unconsolidated(path, folder):
         for number, place in enumerate(elements):
             group, _, name = place.partition("/")

@@ -11,8 +11,9 @@ import pandas as pd
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed, one_of
-from daskcorr.io import blocks, runs, staging
-from daskcorr.io.table import Table, is_unnamed
+from daskcorr.io import blocks, runs, spooling, staging
+from daskcorr.io.names import is_unnamed
+from daskcorr.io.table import Table
 from daskcorr.runtime import memory
 from daskcorr.types import Array
 
@@ -37,7 +38,7 @@ def joined(paths: Sequence[Path], each: Iterable[Table], join: str) -> Table:
     for table in each:
         held += 0 if table.is_lazy else table.nbytes
         is_held = table.is_lazy or memory.fits(4 * held, local=True)
-        tables.append(table if is_held else staging.spooled(table, "joining the files"))
+        tables.append(table if is_held else spooling.spooled(table, "joining the files"))
     genes = _genes(names, tables, join)
     like = blocks.joined([table.empty_block()[:, :0] for table in tables])
     like = sparse.csr_matrix((0, len(genes)), dtype=like.dtype) if sparse.issparse(like) else like
@@ -57,7 +58,7 @@ def joined(paths: Sequence[Path], each: Iterable[Table], join: str) -> Table:
 
 
 def _runs(table: Table) -> runs.Runs:
-    own: runs.Runs = table.runs or staging.spooled(staging.staged(table), "joining the files").runs
+    own: runs.Runs = table.runs or spooling.spooled(staging.staged(table), "joining the files").runs
     return own
 
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-import pandas as pd
-
 from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks, runs
 from daskcorr.io.containers import as_table
+from daskcorr.io.names import is_unnamed, no_notes
 from daskcorr.io.staging import accessible
-from daskcorr.io.table import Table, is_unnamed
+from daskcorr.io.table import Table
 from daskcorr.runtime import memory
 from daskcorr.runtime.locations import is_path
 from daskcorr.types import Array
@@ -52,7 +51,7 @@ def _aligned(table: Table, first: Table) -> Table:
 
 def unnamed_rows(table: Table) -> Table:
     """The table without `obs`, which is slow to send to workers."""
-    return replace(table, read_obs=pd.DataFrame(index=pd.RangeIndex(table.shape[0])).copy)
+    return replace(table, read_obs=no_notes(table.shape[0]).copy)
 
 
 def with_rows(table: Table, rows: Array) -> Table:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import dask
 import numpy as np
 import pandas as pd
 
 from daskcorr.errors import InputError, listed, one_of
-from daskcorr.io import annotated, atlases, objects
+from daskcorr.io import annotated, atlases, elements, objects, runs
 from daskcorr.io.formats import files, sheets
 from daskcorr.io.formats.options import Reading
 from daskcorr.io.table import Table
@@ -24,7 +25,8 @@ def read(
     """Read expression data as an `AnnData`.
 
     The matrices of an h5ad, zarr or 10x HDF5 file are Dask arrays that read the file when they
-    are computed, so never write back to the same path.
+    are computed. While they last, an h5ad file cannot be written over. Nothing can stop anndata
+    from emptying a zarr store, so never write back to the same one.
 
     Args:
         path: An h5ad file, an AnnData zarr store, a 10x folder or .h5, a GCT file, a GEO series
@@ -42,7 +44,9 @@ def read(
     """
     adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
     if is_path(path) and files.is_anndata(found := files.existing(path)):
-        annotated.add_the_rest(adata, found)
+        elements.add_the_rest(adata, found)
+        if dask.is_dask_collection(adata.X):
+            annotated.protect(found, runs.attached(adata.X) or adata)
     return adata
 
 

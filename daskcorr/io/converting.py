@@ -88,8 +88,7 @@ def _write(adata: Any, path: Path) -> None:
             if key == "X" or dask.is_dask_collection(values):
                 _stream(root, key, objects.from_matrix(values))
             else:
-                group, _, name = key.partition("/")
-                write_elem(root[group], name, values)
+                annotated.write_part(root, key, values)
     root.attrs.put({"encoding-type": "anndata", "encoding-version": "0.1.0", _MARK: _listing(path)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

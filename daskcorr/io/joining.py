@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from dask.task_spec import Task
 
 from daskcorr.io import blocks
 from daskcorr.io.labels import gene_positions
+from daskcorr.io.names import no_notes
 from daskcorr.io.table import Table
 from daskcorr.runtime import tiling
 
@@ -27,7 +27,7 @@ def joint_table(queries: Table, reference: Table, axis: str) -> Table:
         values = _stacked(queries, reference)
     else:
         values = blocks.joined([blocks.as_block(table.values) for table in (queries, reference)])
-    obs, size = pd.DataFrame(index=names), queries.nbytes + reference.nbytes
+    obs, size = no_notes(names), queries.nbytes + reference.nbytes
     joint = replace(reference, values=values, read_obs=obs.copy, stored_bytes=size)
     vars(joint)["obs_names"] = names  # a query may well have a reference profile's name
     return joint

@@ -8,7 +8,8 @@ import pandas as pd
 from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks
 from daskcorr.io.annotated import Obs
-from daskcorr.io.table import Table, is_unnamed
+from daskcorr.io.names import is_unnamed
+from daskcorr.io.table import Table
 from daskcorr.types import Array
 
 

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed
-from daskcorr.io import annotated, blocks, runs
-from daskcorr.io.table import AXES, Table
+from daskcorr.io import blocks, elements, runs
+from daskcorr.io.names import AXES, no_notes
+from daskcorr.io.table import Table
 from daskcorr.types import Array
 
 HISTORY_KEY = "daskcorr"
@@ -34,7 +35,7 @@ def from_anndata(adata: Any, key: str) -> Table:
     if name and name not in getattr(adata, group):
         absent(key, list(getattr(adata, group)))
     if adata.isbacked and not name and not adata.is_view:
-        values = annotated.lazy_matrix(Path(adata.filename).absolute(), key)[0]
+        values = elements.lazy_matrix(Path(adata.filename).absolute(), key)[0]
     else:
         values = getattr(adata, group)[name] if name else adata.X
     if values is None:
@@ -49,15 +50,11 @@ def from_anndata(adata: Any, key: str) -> Table:
 def with_notes(values: Array, read_obs: Any, var: pd.DataFrame, history: Any, key: str) -> Table:
     """The matrix `key` of an AnnData, with the annotations that belong to it."""
     if key.startswith("obsm/"):
-        return Table(values, read_obs, _frame(values.shape[1]), is_embedding=True, origin=key)
+        return Table(values, read_obs, no_notes(values.shape[1]), is_embedding=True, origin=key)
     history = dict(history or {}) if key == "X" else {}
     return Table(
         values, read_obs, var, "components" in history, history, origin=history.get("origin", key)
     )
-
-
-def _frame(count: int, names: Any = None) -> pd.DataFrame:
-    return pd.DataFrame(index=pd.RangeIndex(count) if names is None else names)
 
 
 def from_matrix(data: Any) -> Table:
@@ -71,7 +68,7 @@ def from_matrix(data: Any) -> Table:
         data = data.T if data.dims == AXES[::-1] else data
         names, data = [data.indexes.get(dim) for dim in data.dims], data.data
     values = checked(data)
-    obs, var = map(_frame, values.shape, names)
+    obs, var = (no_notes(n if x is None else x) for n, x in zip(values.shape, names, strict=True))
     return Table(values, obs.copy, var)
 
 
@@ -97,7 +94,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
         values = numbers.to_numpy()
     else:
         values = numbers.to_numpy(np.float64, na_value=np.nan)
-    return Table(values, frame.iloc[:, ~numeric].copy, _frame(0, numbers.columns))
+    return Table(values, frame.iloc[:, ~numeric].copy, no_notes(numbers.columns))
 
 
 def checked(values: Any) -> Array:

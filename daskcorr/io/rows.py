@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,6 +22,7 @@ class DiskRows:
 
     def __init__(self, spans: Sequence[slice], width: int, dtype: Array, what: str) -> None:
         self.starts = np.array([span.start for span in spans])
+        self._heights = [span.stop - span.start for span in spans]
         self.shape, self.dtype = (spans[-1].stop, width), np.dtype(dtype)
         self._row_bytes = width * self.dtype.itemsize
         self._scratch = Scratch(self.shape[0] * self._row_bytes, what)
@@ -39,6 +41,8 @@ class DiskRows:
         values = np.ascontiguousarray(values, self.dtype)
         at = int(top - self.starts[number]) * self._row_bytes + left * self.dtype.itemsize
         with path.open("r+b") as file:
+            if not file.seek(0, os.SEEK_END):  # what is never written then reads as zeros
+                file.truncate(self._heights[number] * self._row_bytes)
             for i, line in enumerate([values] if values.shape[1] == self.shape[1] else values):
                 file.seek(at + i * self._row_bytes)
                 file.write(line.data)

@@ -1,30 +1,24 @@
 """Holding a table the way that a job reads it: in memory, by whole genes, or in scratch files."""
 
-import functools
-import itertools
-import operator
-import pickle
-import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
 
 import dask
 import numpy as np
-from dask.task_spec import Task
 from scipy import sparse
 
 from daskcorr.io import blocks, runs
 from daskcorr.io.moments import gene_moments
 from daskcorr.io.reader import BlockReader
+from daskcorr.io.spooling import in_scratch, spooled
 from daskcorr.io.table import Table
-from daskcorr.runtime import memory, place, tiling
-from daskcorr.runtime.scratch import Scratch, is_shared
+from daskcorr.runtime import memory, place
+from daskcorr.runtime.scratch import is_shared
 from daskcorr.types import Array
 
 # A panel is held several times over while it is joined, transposed and worked on.
 _PANEL_COPIES = 6
-_FOR_WORKERS = 2**26
+# Up to this size, a table is better read once, here, than again for each pass or by workers.
+SMALL_BYTES = 2**26
 
 
 def staged(table: Table, *, load: bool = True) -> Table:
@@ -38,7 +32,7 @@ def staged(table: Table, *, load: bool = True) -> Table:
 
 def is_worth_loading(table: Table) -> bool:
     """Whether a lazy table should come into this process. Workers read a large one themselves."""
-    is_for_workers = table.nbytes > _FOR_WORKERS and place.client()
+    is_for_workers = table.nbytes > SMALL_BYTES and place.client()
     return not is_for_workers and memory.fits(8 * table.nbytes, local=True)
 
 
@@ -113,86 +107,11 @@ def _transposed(parts: list[Array]) -> Array:
     return panel.tocsr() if sparse.issparse(panel) else panel
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """A block in a scratch file. The folder is private, so its pickles are our own."""
-
-    scratch: Scratch
-    name: str
-    offset: int
-
-    @classmethod
-    def written(cls, scratch: Scratch, name: str, block: Array) -> "_Piece":
-        with (scratch / name).open("ab") as file:
-            offset = file.tell()
-            pickle.dump(block, file, protocol=5)
-        return cls(scratch, name, offset)
-
-    def __call__(self) -> Array:
-        with (self.scratch / self.name).open("rb") as file:
-            file.seek(self.offset)
-            return pickle.load(file)
-
-
-def in_scratch(table: Table, panels: Iterable[Array]) -> Table:
-    """A table like `table`, with the values of these sparse `panels` of columns, side by side."""
-    scratch, spans = Scratch(table.nbytes, "reordering the data"), table.row_spans()
-    columns, widths, like = [], list[int](), table.empty_block()
-    for panel in panels:
-        panel, name = blocks.as_block(panel), str(len(widths))
-        columns.append(
-            [_Piece.written(scratch, name, blocks.row_range(panel, rows)) for rows in spans]
-        )
-        widths.append(panel.shape[1])
-        like = panel[:0]
-        del panel  # before the next is made
-    return _from_pieces(table, columns, widths, like)
-
-
-def scattered(
-    pieces: Iterable[Array], shape: tuple[int, int], nbytes: int, read_obs: Callable[[], Any]
-) -> Table:
-    """A table in scratch files, from sparse matrices of its shape that each hold some entries."""
-    scratch = Scratch(2 * nbytes, "reordering the data")
-    spans = tiling.spans(shape[0], blocks.block_rows(shape[1], is_sparse=True))
-    parts, like = [list[_Piece]() for _ in spans], None
-    for piece in map(blocks.as_block, pieces):
-        like = piece[:0]
-        for own, rows in zip(parts, spans, strict=True):
-            if not own or piece.indptr[rows.start] < piece.indptr[rows.stop]:
-                own.append(_Piece.written(scratch, "entries", blocks.row_range(piece, rows)))
-    edges = np.array([rows.start for rows in spans])
-    reader = runs.OfPieces([functools.partial(_sum_of, own) for own in parts], edges, 2**24)
-    return Table(runs.as_dask(reader, shape, like), read_obs, None, stored_bytes=nbytes)
-
-
-def _sum_of(pieces: Sequence[_Piece]) -> Array:
-    return functools.reduce(operator.add, (piece() for piece in pieces))
-
-
-def spooled(table: Table, what: str, piece: int = runs.LEAST_READ) -> Table:
-    """The table with its values in scratch files, in pieces of about `piece` bytes."""
-    scratch = Scratch(table.nbytes, what)
-    write = functools.partial(_spool_pieces, scratch, piece)
-    found = table.scan(write, with_rows=True, label="reading")
-    edges, pieces = zip(*itertools.chain(*found), strict=True)
-    copy = runs.OfPieces([replace(one, scratch=scratch) for one in pieces], np.array(edges), piece)
-    copied = table.with_values(runs.as_dask(copy, table.shape, table.empty_block()))
-    return copied if table.is_lazy else replace(copied, stored_bytes=table.nbytes)
-
-
 def reader_of(table: Table) -> BlockReader:
     """A reader for many passes. Blocks that cannot be made alone go to scratch files first."""
     if (reader := BlockReader(table)).is_independent():
         return reader
-    scratch = Scratch(table.nbytes, "a copy of the data")
-    pieces = table.scan(functools.partial(_spool, scratch), label="reading")
-    pieces = [replace(piece, scratch=scratch) for piece in pieces]  # not the workers' copies
-    return BlockReader(_from_pieces(table, [pieces], table.shape[1:], table.empty_block()))
-
-
-def _spool(scratch: Scratch, block: Array) -> _Piece:
-    return _Piece.written(scratch, uuid.uuid4().hex, block)
+    return BlockReader(spooled(table, "a copy of the data", table.nbytes))
 
 
 def accessible(table: Table, grain: int) -> Table:
@@ -205,31 +124,3 @@ def accessible(table: Table, grain: int) -> Table:
     if table.runs and table.runs.grain <= grain:
         return table
     return spooled(table, "a copy of the data in small pieces")
-
-
-def _spool_pieces(
-    scratch: Scratch, piece: int, rows: slice, block: Array
-) -> list[tuple[int, _Piece]]:
-    name, step = uuid.uuid4().hex, piece * block.shape[0] // blocks.nbytes(block) + 1
-    return [
-        (rows.start + span.start, _Piece.written(scratch, name, blocks.row_range(block, span)))
-        for span in tiling.spans(block.shape[0], step)
-    ]
-
-
-def _from_pieces(
-    table: Table,
-    columns: Sequence[Sequence[Callable[[], Array]]],
-    widths: Sequence[int],
-    like: Array,
-) -> Table:
-    import dask.array as da
-
-    name = f"scratch-{uuid.uuid4().hex}"
-    graph = {
-        (name, i, j): Task((name, i, j), piece)
-        for j, column in enumerate(columns)
-        for i, piece in enumerate(column)
-    }
-    chunks = tuple(map(tiling.size, table.row_spans())), tuple(widths)
-    return replace(table, values=da.Array(graph, name, chunks, meta=like))

@@ -2,7 +2,6 @@
 
 import functools
 import uuid
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
@@ -13,17 +12,15 @@ import pandas as pd
 from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy import sparse
 
-from daskcorr.errors import InputError, listed
+from daskcorr.errors import InputError
 from daskcorr.io import blocks, runs
+from daskcorr.io.names import is_unnamed, no_notes, unique_names
 from daskcorr.io.survey import Survey, survey_block
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
 Sum = TypeVar("Sum")
-
-AXES = ("obs", "var")
-NOUNS = {"obs": "sample", "var": "gene"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +192,7 @@ class Table:
         return replace(
             self,
             values=self.mapped(function, like, label="preprocessing"),
-            var=pd.DataFrame(index=pd.RangeIndex(like.shape[1])),
+            var=no_notes(like.shape[1]),
             stored_bytes=size if sparse.issparse(like) else None,
         )
 
@@ -293,33 +290,3 @@ def _assembled(cuts: Sequence[slice], chunks: Sequence[Sequence[Array]]) -> Arra
 
     bands = zip(cuts, chunks, strict=True)
     return blocks.joined([blocks.joined([cut(c, rows) for c in band], 1) for rows, band in bands])
-
-
-def is_unnamed(names: pd.Index) -> bool:
-    """Whether `names` are only positions, as a bare array's are."""
-    return isinstance(names, pd.RangeIndex) and names.start == 0 and names.step == 1
-
-
-def as_names(stored: Array) -> pd.Index:
-    """Names read back from a store, where unnamed profiles are 0, 1, 2 and so on."""
-    names, unnamed = pd.Index(stored), pd.RangeIndex(len(stored))
-    return unnamed if names.equals(unnamed) else names
-
-
-def unique_names(index: pd.Index, axis: str) -> pd.Index:
-    """Names as text, with repeats told apart as anndata does."""
-    if is_unnamed(index):
-        return index.rename(None)
-    names = index.to_flat_index().rename(None)
-    if names.dtype != object or names.inferred_type != "string":
-        names = pd.Index([str(name) for name in names], dtype=object)
-    if names.is_unique:
-        return names
-    from anndata.utils import make_index_unique
-
-    repeated = listed(names[names.duplicated()].unique())
-    warnings.warn(
-        f"{NOUNS[axis]} names repeat ({repeated}); the repeats got -1, -2, ... appended",
-        stacklevel=2,
-    )
-    return pd.Index(make_index_unique(names), dtype=object)

@@ -107,6 +107,25 @@ def _nearest(rows: Array, i: int, best: int, line: Array) -> int:
 
 
 @kernel
+def spanning_path(matrix: Array) -> tuple[Array, Array]:
+    """The points in the order that Prim's tree takes them in, and each one's distance from it.
+
+    Edges of those lengths from each point to the next give the same single linkage as the tree's.
+    """
+    n, line = len(matrix), np.empty((1, lanes.width(matrix)), matrix.dtype)
+    order, lengths = np.zeros(n, np.intp), np.empty(n - 1)
+    reach, floor = np.full((1, n), np.inf, matrix.dtype), np.zeros(n, matrix.dtype)
+    for t in range(n - 1):
+        row, best = matrix[order[t]], reach[0]
+        floor[order[t]] = np.inf
+        for j in range(n):
+            best[j] = max(min(best[j], row[j]), floor[j])
+        order[t + 1] = _nearest(reach, 0, order[t], line)
+        lengths[t] = best[order[t + 1]]
+    return order, lengths
+
+
+@kernel
 def release(chain: Chain, x: int) -> None:
     """Give up the row of cluster x."""
     chain.free[chain.counts[SPARE]], chain.home[x] = chain.home[x], -1

@@ -50,3 +50,12 @@ def sparse_moments(data: Array, indices: Array, n: int, width: int) -> Array:
             result[2, gene] = low if stored == n else min(low, 0)
             result[3, gene] = high if stored == n else max(high, 0)
     return result
+
+
+@kernel
+def rescaled(block: Array, left: int, shift: Array, factor: Array, out: Array) -> None:
+    """Fill `out` with the columns from `left` on, each less its shift and times its factor."""
+    for i in range(len(out)):
+        source, target = block[i, left:], out[i]
+        for j in range(len(target)):
+            target[j] = (source[j] - shift[j]) * factor[j]

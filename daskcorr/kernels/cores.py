@@ -7,7 +7,7 @@ either side of the diagonal, which BLAS does not promise.
 
 import numpy as np
 
-from daskcorr.kernels import lanes
+from daskcorr.kernels import lanes, packing
 from daskcorr.kernels.compiling import inlined, kernel
 from daskcorr.kernels.packing import SLAB, group_size, pack
 from daskcorr.types import Array
@@ -18,7 +18,7 @@ PRODUCTS, SQUARES, DIFFERENCES = range(3)
 RUN = 128
 # Up to this many features, the runs are few enough to be added in that precision too.
 SHORT = 8 * RUN
-_ROWS = 6  # twelve accumulators, two loads and a broadcast fill the sixteen AVX2 registers
+_ROWS = 6  # twelve accumulators, two loads and a broadcast fit in sixteen registers
 
 
 @inlined
@@ -32,15 +32,15 @@ def _step(term: int, x: Array, y: Array, total: Array) -> Array:
 @inlined
 def _block(term: int, a: Array, i: int, start: int, stop: int, packed: Array, top: int) -> Array:
     """The sums of six profiles from a[i], with the panel whose feature 0 would be at `top`."""
-    t0 = t1 = t2 = t3 = t4 = t5 = lanes.zeros(a)
+    t0 = t1 = t2 = t3 = t4 = t5 = packing.zeros(a)
     for k in range(start, stop):
-        y = lanes.load_line(packed, top + k)
-        t0 = _step(term, lanes.splat(a, i, k), y, t0)
-        t1 = _step(term, lanes.splat(a, i + 1, k), y, t1)
-        t2 = _step(term, lanes.splat(a, i + 2, k), y, t2)
-        t3 = _step(term, lanes.splat(a, i + 3, k), y, t3)
-        t4 = _step(term, lanes.splat(a, i + 4, k), y, t4)
-        t5 = _step(term, lanes.splat(a, i + 5, k), y, t5)
+        y = packing.load_line(packed, top + k)
+        t0 = _step(term, packing.splat(a, i, k), y, t0)
+        t1 = _step(term, packing.splat(a, i + 1, k), y, t1)
+        t2 = _step(term, packing.splat(a, i + 2, k), y, t2)
+        t3 = _step(term, packing.splat(a, i + 3, k), y, t3)
+        t4 = _step(term, packing.splat(a, i + 4, k), y, t4)
+        t5 = _step(term, packing.splat(a, i + 5, k), y, t5)
         lanes.fence()
     return lanes.stack((t0, t1, t2, t3, t4, t5))
 
@@ -68,7 +68,7 @@ def accumulate(term: int, a: Array, b: Array, sums: Array, fresh: bool) -> None:
             packed, pitch = pack(b[left : left + group], first, last)
             for i in range(0, len(a), _ROWS):
                 for panel in range(len(packed) // pitch):
-                    top, j = panel * pitch - first, left + panel * lanes.width(b)
+                    top, j = panel * pitch - first, left + panel * packing.width(b)
                     for start in range(first, last, RUN):
                         block = _any_block(term, a, i, start, min(start + RUN, last), packed, top)
                         if fresh and start == 0:

@@ -95,10 +95,13 @@ def add_products(sums: Array, products: Array, a: Array, b: Array, close: float)
     A stretch that is not redone adds at least `close` of its length to the gap, so its rounding
     matters no more than that of whole profiles at a gap of `close`.
     """
-    of_a, of_b = squared_lengths(a), squared_lengths(b)
+    of_a, of_b, limit = squared_lengths(a), squared_lengths(b), (1 - close) ** 2
     for i in range(len(a)):
+        line, total, doubts = products[i], sums[i], 0
         for j in range(len(b)):
-            product: float = np.float64(products[i, j])
-            if product * product > (1 - close) ** 2 * (of_a[i] * of_b[j]):
-                product = _exact_product(a[i], b[j])
-            sums[i, j] += product
+            is_close = np.float64(line[j]) ** 2 > limit * (of_a[i] * of_b[j])
+            total[j] += 0 if is_close else line[j]
+            doubts += is_close
+        for j in range(len(b) if doubts else 0):
+            if np.float64(line[j]) ** 2 > limit * (of_a[i] * of_b[j]):
+                total[j] += _exact_product(a[i], b[j])

@@ -6,7 +6,7 @@ its logarithm small. A feature's term is x log2(2x / m) + y log2(2y / m), which 
 
 import numpy as np
 
-from daskcorr.kernels import lanes
+from daskcorr.kernels import lanes, packing
 from daskcorr.kernels.compiling import inlined, kernel
 from daskcorr.kernels.packing import SLAB, group_size, pack
 from daskcorr.types import Array
@@ -45,12 +45,12 @@ def _mixtures(a: Array, b: Array) -> Array:
             packed, pitch = pack(b[left : left + group], first, last)
             for i in range(0, len(a), 2):
                 for panel in range(len(packed) // pitch):
-                    top, j = panel * pitch - first, left + panel * lanes.width(b)
+                    top, j = panel * pitch - first, left + panel * packing.width(b)
                     for start in range(first, last, _RUN):
-                        total = lanes.stack((lanes.zeros(a), lanes.zeros(a)))
+                        total = lanes.stack((packing.zeros(a), packing.zeros(a)))
                         for k in range(start, min(start + _RUN, last)):
-                            x = lanes.stack((lanes.splat(a, i, k), lanes.splat(a, i + 1, k)))
-                            mixture = x + lanes.load_line(packed, top + k)
+                            x = lanes.stack((packing.splat(a, i, k), packing.splat(a, i + 1, k)))
+                            mixture = x + packing.load_line(packed, top + k)
                             total = lanes.fma(mixture, _log2(mixture), total)
                             lanes.fence()
                         lanes.add_to(sums, i, j, total)

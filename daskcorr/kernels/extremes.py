@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskcorr.kernels import lanes
+from daskcorr.kernels import lanes, packing
 from daskcorr.kernels.compiling import kernel
 from daskcorr.kernels.packing import SLAB, group_size, pack
 from daskcorr.types import Array
@@ -22,14 +22,14 @@ def widen(a: Array, b: Array, high: Array, low: Array) -> None:
             for i in range(0, len(a), 2):
                 second = min(i + 1, last_row)
                 for panel in range(len(packed) // pitch):
-                    top, j = panel * pitch - first, left + panel * lanes.width(b)
-                    h0, l0 = lanes.load(high, i, j), lanes.load(low, i, j)
-                    h1, l1 = lanes.load(high, second, j), lanes.load(low, second, j)
+                    top, j = panel * pitch - first, left + panel * packing.width(b)
+                    h0, l0 = packing.load(high, i, j), packing.load(low, i, j)
+                    h1, l1 = packing.load(high, second, j), packing.load(low, second, j)
                     for k in range(first, last):
-                        y = lanes.load_line(packed, top + k)
-                        gap = y - lanes.splat(a, i, k)
+                        y = packing.load_line(packed, top + k)
+                        gap = y - packing.splat(a, i, k)
                         h0, l0 = lanes.maximum(h0, gap), lanes.minimum(l0, gap)
-                        gap = y - lanes.splat(a, second, k)
+                        gap = y - packing.splat(a, second, k)
                         h1, l1 = lanes.maximum(h1, gap), lanes.minimum(l1, gap)
                         lanes.fence()
                     lanes.store(high, i, j, lanes.stack((h0, h1)))

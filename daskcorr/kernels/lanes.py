@@ -39,10 +39,6 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, block, ir.ArrayType(row, block.rows))
 
 
-def _width(dtype: Any) -> int:
-    return int(LINE_BYTES * 8 // dtype.bitwidth)
-
-
 def _indices(values: Any) -> Any:
     values = list(values)
     return ir.Constant(ir.VectorType(_INT32, len(values)), values)
@@ -133,21 +129,6 @@ class _Matrix:
             _call(self.builder, "masked.store.{}.p0", row.type, ir.VoidType(), *args)
 
 
-@intrinsic
-def width(_: Any, array: Any) -> Any:
-    """The number of lanes that a row of a block takes from `array`."""
-    return types.intp(array), lambda context, *_: context.get_constant(
-        types.intp, _width(array.dtype)
-    )
-
-
-@intrinsic
-def zeros(_: Any, array: Any) -> Any:
-    """One row of zeros, of the dtype and width that suit `array`."""
-    block = Lanes(array.dtype, 1, _width(array.dtype))
-    return block(array), lambda context, *_: ir.Constant(context.get_value_type(block), None)
-
-
 def _load(array: Any, block: Lanes) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         matrix, (top, left) = _Matrix(context, builder, array, args[0]), args[1:3]
@@ -168,11 +149,59 @@ def _load(array: Any, block: Lanes) -> Callable[..., Any]:
     return generate
 
 
-@intrinsic
-def load(_: Any, array: Any, i: Any, j: Any) -> Any:
-    """array[i, j:j + width], padded with zeros."""
-    block = Lanes(array.dtype, 1, _width(array.dtype))
-    return block(array, types.intp, types.intp), _load(array, block)
+def accessors(row_bytes: int) -> tuple[Any, ...]:
+    """`width`, `zeros`, `load`, `load_line` and `splat`, for blocks with rows of this size."""
+
+    def count(array: Any) -> int:
+        return int(row_bytes * 8 // array.dtype.bitwidth)
+
+    @intrinsic
+    def width(_: Any, array: Any) -> Any:
+        """The number of lanes that a row of a block takes from `array`."""
+        return types.intp(array), lambda context, *_: context.get_constant(types.intp, count(array))
+
+    @intrinsic
+    def zeros(_: Any, array: Any) -> Any:
+        """One row of zeros, of the dtype and width that suit `array`."""
+        block = Lanes(array.dtype, 1, count(array))
+        return block(array), lambda context, *_: ir.Constant(context.get_value_type(block), None)
+
+    @intrinsic
+    def load(_: Any, array: Any, i: Any, j: Any) -> Any:
+        """array[i, j:j + width], padded with zeros."""
+        block = Lanes(array.dtype, 1, count(array))
+        return block(array, types.intp, types.intp), _load(array, block)
+
+    @intrinsic
+    def load_line(_: Any, array: Any, i: Any) -> Any:
+        """Row i of an array that is exactly as wide as a block, with no check."""
+        block = Lanes(array.dtype, 1, count(array))
+
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            matrix, row = _Matrix(context, builder, array, args[0]), args[1]
+            matrix.length = row.type(block.width)
+            return cgutils.pack_array(
+                builder, [matrix.read(matrix.address(row, row.type(0)), block.width, None)]
+            )
+
+        return block(array, types.intp), generate
+
+    @intrinsic
+    def splat(_: Any, array: Any, i: Any, j: Any) -> Any:
+        """array[i, j] in every lane; past the end the last row repeats."""
+        block = Lanes(array.dtype, 1, count(array))
+
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            matrix = _Matrix(context, builder, array, args[0])
+            value = builder.load(matrix.address(matrix.clamped(args[1]), args[2]))
+            return cgutils.pack_array(builder, [_splat(builder, value, block.width)])
+
+        return block(array, types.intp, types.intp), generate
+
+    return width, zeros, load, load_line, splat
+
+
+width, zeros, load, load_line, splat = accessors(LINE_BYTES)
 
 
 @intrinsic
@@ -187,34 +216,6 @@ def load_square(_: Any, array: Any, i: Any, j: Any) -> Any:
     """array[i:i + SQUARE, j:j + SQUARE]. Past the end, the last row repeats."""
     block = Lanes(array.dtype, SQUARE, SQUARE)
     return block(array, types.intp, types.intp), _load(array, block)
-
-
-@intrinsic
-def load_line(_: Any, array: Any, i: Any) -> Any:
-    """Row i of an array that is exactly one line wide, with no check."""
-    block = Lanes(array.dtype, 1, _width(array.dtype))
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        matrix, row = _Matrix(context, builder, array, args[0]), args[1]
-        matrix.length = row.type(block.width)
-        return cgutils.pack_array(
-            builder, [matrix.read(matrix.address(row, row.type(0)), block.width, None)]
-        )
-
-    return block(array, types.intp), generate
-
-
-@intrinsic
-def splat(_: Any, array: Any, i: Any, j: Any) -> Any:
-    """array[i, j] in every lane; past the end the last row repeats."""
-    block = Lanes(array.dtype, 1, _width(array.dtype))
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        matrix = _Matrix(context, builder, array, args[0])
-        value = builder.load(matrix.address(matrix.clamped(args[1]), args[2]))
-        return cgutils.pack_array(builder, [_splat(builder, value, block.width)])
-
-    return block(array, types.intp, types.intp), generate
 
 
 @intrinsic

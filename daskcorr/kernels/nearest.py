@@ -7,6 +7,7 @@ from daskcorr.kernels.compiling import inlined, kernel
 from daskcorr.types import Array
 
 NOBODY = np.iinfo(np.int32).max
+NO_KEY = 0x7F800000 << 32 | NOBODY  # nobody, infinitely far
 
 
 @inlined
@@ -122,3 +123,23 @@ def hide_within(tile: Array, row_groups: Array, col_groups: Array) -> None:
         line, group, far = tile[i], row_groups[i], tile.dtype.type(np.inf)
         for j in range(len(line)):
             line[j] = far if col_groups[j] == group else line[j]
+
+
+@kernel
+def collect(tile: Array, top: int, left: int, bounds: Array, keys: Array, counts: Array) -> None:
+    """Append each row's float32 entries within its bound to its `keys`, but for column top + i.
+
+    A key is a distance's bits above its column, so keys order as heaps do.
+    """
+    bits, width = tile.view(np.int32), tile.shape[1]
+    for i in range(len(tile)):
+        count, own = np.uintp(counts[i]), top + i - left
+        for j in range(0, width, lanes.width(tile)):
+            hits = lanes.at_most(lanes.load(tile, i, j), bounds[i])
+            hits &= (1 << min(width - j, lanes.width(tile))) - 1
+            while hits:
+                at = j + lanes.first_lane(hits)
+                hits &= hits - 1
+                keys[i, count] = np.int64(bits[i, np.uintp(at)] & 0x7FFFFFFF) << 32 | (left + at)
+                count += np.uintp(at != own)
+        keys[i, count], counts[i] = NO_KEY, count

@@ -53,6 +53,20 @@ def unit_rows(block: Array, centre: bool) -> Array:
 
 
 @kernel
+def mean_and_sd(block: Array) -> Array:
+    """Each row's mean, and its standard deviation with n as the divisor."""
+    result, row = np.empty((len(block), 2)), np.empty(block.shape[1])
+    for i in range(len(block)):
+        for k in range(len(row)):
+            row[k] = block[i, k]
+        mean = _sum(row) / len(row)
+        for k in range(len(row)):
+            row[k] -= mean
+        result[i, 0], result[i, 1] = mean, np.sqrt(_sum_of_squares(row) / len(row))
+    return result
+
+
+@kernel
 def constant_rows(block: Array) -> Array:
     """Whether each row's values, leaving out NaN, are all the same."""
     result = np.ones(len(block), np.bool_)

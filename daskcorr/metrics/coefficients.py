@@ -38,9 +38,7 @@ def _of_unit_rows(a: Array, b: Array, *, signed: bool, form: correlation.Form) -
 
 def _of_ranks(a: Array, b: Array, *, signed: bool, form: correlation.Form) -> Array:
     if a.shape[1] <= _SHORT_FOR_KENDALL:
-        a, b = a.astype(np.float32, copy=False), b.astype(np.float32, copy=False)
-        untied = np.outer(bits.untied_pairs(a), bits.untied_pairs(b))
-        tau = bits.concordance(a, b) / np.sqrt(np.maximum(untied, 1))
+        tau = bits.tau(a.astype(np.float32, copy=False), b.astype(np.float32, copy=False))
     else:
         tau = np.full((len(a), len(b)), np.nan)
         present.fill_in(present.KENDALL, a, np.argsort(a), b, np.argsort(b), tau)
@@ -52,8 +50,18 @@ def _centred(block: Array) -> Array:
     return profiles.unit_rows(block, True)
 
 
+def _order(block: Array) -> Array:
+    """`np.argsort` of complete profiles. That is slow where most values tie, as in counts."""
+    if block.dtype != np.float32:
+        return np.argsort(block)
+    raw = block.view(np.int32)
+    keys = (raw ^ (raw >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(block.shape[1])
+    keys.sort()
+    return keys & 0xFFFFFFFF
+
+
 def _ranks(block: Array) -> Array:
-    return profiles.average_ranks(block, np.argsort(block))
+    return profiles.average_ranks(block, _order(block))
 
 
 def _centred_ranks(block: Array) -> Array:
@@ -65,7 +73,7 @@ def _directions(block: Array) -> Array:
 
 
 def _biweights(block: Array) -> Array:
-    return _directions(present.biweights(block, np.argsort(block)))
+    return _directions(present.biweights(block, _order(block)))
 
 
 def _constant(block: Array) -> Array:

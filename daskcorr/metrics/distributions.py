@@ -8,7 +8,7 @@ import numpy as np
 from daskcorr.errors import InputError, one_of
 from daskcorr.io.moments import Moments
 from daskcorr.io.survey import Survey
-from daskcorr.kernels import entropy
+from daskcorr.kernels import entropy, profiles
 from daskcorr.metrics.geometric import keep_differences, sum_of_differences, sum_of_squares
 from daskcorr.metrics.registry import Metric, Stream, square_root
 from daskcorr.types import Array
@@ -34,7 +34,7 @@ def _with_p(metric: Metric) -> Metric:
 
 
 def _mean_and_sd(block: Array) -> Array:
-    return np.stack([f(block, axis=1, dtype=np.float64) for f in (np.mean, np.std)], axis=1)
+    return profiles.mean_and_sd(block)
 
 
 def _from_moments(moments: Moments) -> Array:

@@ -62,8 +62,7 @@ def _presence(block: Array) -> Array:
 
 
 def _unshared(shared: Array, of_a: Array, of_b: Array, *_: Moments) -> Array:
-    either = np.add.outer(of_a, of_b) - shared
-    return (either - shared) / np.maximum(either, 1)
+    return bits.unshared(shared, of_a, of_b)
 
 
 def _jaccard(a: Array, b: Array) -> Array:

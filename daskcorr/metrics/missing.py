@@ -78,8 +78,9 @@ def _filled_in(coefficient: Coefficient, a: Array, b: Array, rho: Array) -> Arra
 
 def packed_flags(flags: Array) -> Array:
     """Each row of flags as 64-bit words."""
-    packed = np.packbits(flags, axis=1)
-    return np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8))).view(np.uint64)
+    words = np.zeros((len(flags), -(-flags.shape[1] // 64)), np.uint64)
+    words.view(np.uint8)[:, : -(-flags.shape[1] // 8)] = np.packbits(flags, axis=1)
+    return words
 
 
 def too_few_shared(presence: Array, length: int) -> tuple[int, int] | None:

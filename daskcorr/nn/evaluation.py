@@ -20,6 +20,7 @@ from daskcorr.nn.ledger import Ledger
 from daskcorr.nn.scores import CONTROLS, LINEAR, SHUFFLED
 from daskcorr.nn.training import Training, serial_torch
 from daskcorr.preprocessing.preprocessor import Preprocessor
+from daskcorr.runtime import memory
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
@@ -129,7 +130,8 @@ def cross_validate(
         if layout == "once":
             study = _laid_out_once(study, list(dict.fromkeys(trial.model for trial in waiting)))
         with serial_torch(), ledger.open():
-            run(Study.run, waiting, study, consume=ledger.add, label="cross-validation")
+            how: Any = {"label": "cross-validation", "imports": memory.IMPORTS_WITH_TORCH}
+            run(Study.run, waiting, study, consume=ledger.add, **how)
     scores = ledger.table(trials)
     scores.attrs = {
         "classes": list(map(str, classes)),

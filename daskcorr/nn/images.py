@@ -14,13 +14,12 @@ from daskcorr.igtd.painting import Painter
 from daskcorr.io import blocks
 from daskcorr.io.channels import Channels, with_rows
 from daskcorr.io.runs import Runs
-from daskcorr.io.staging import accessible, staged
+from daskcorr.io.staging import SMALL_BYTES, accessible, staged
 from daskcorr.nn.ordering import STRETCHES, Order, Window
 from daskcorr.runtime import memory, place
 from daskcorr.types import Array
 
 _KEPT_DECODED = 2**30
-_WORTH_LOADING = 2**26
 
 
 def _cursor_bytes(channels: int) -> int:
@@ -29,7 +28,7 @@ def _cursor_bytes(channels: int) -> int:
 
 def at_hand(tables: Channels, *, load: bool) -> Channels:
     """The tables, ready to give any rows. Unless `load`, only very small ones come into memory."""
-    tables = [staged(table, load=load or table.nbytes <= _WORTH_LOADING) for table in tables]
+    tables = [staged(table, load=load or table.nbytes <= SMALL_BYTES) for table in tables]
     return [accessible(table, 4 * _cursor_bytes(len(tables))) for table in tables]
 
 
@@ -59,8 +58,10 @@ class Images:
         return replace(self, tables=[table.loaded() for table in self.tables])
 
     def order(self, batch_size: int, **options: Any) -> Order:
-        """An `Order` of these rows."""
-        return Order(len(self), sum(self.painter.widths), batch_size, **options)
+        """An `Order` of these rows. Where two windows take no more than a dense one, they join."""
+        width = sum(self.painter.widths)
+        is_light = 2 * sum(table.nbytes for table in self.tables) <= 4 * len(self) * width
+        return Order(len(self), width, batch_size, together=1 + is_light, **options)
 
     def batches(
         self, order: Order, epoch: int = 0, workers: int = 0

@@ -56,7 +56,9 @@ class CNN(nn.Sequential):
             ]
         super().__init__(*layers)
         self.sizes: dict[str, Any] = {"channels": channels, "filters": filters, "hidden": hidden}
-        self.to_empty(device="cpu")
+        shapes = self.state_dict().items()  # `to_empty` would import SymPy
+        blank = {name: torch.zeros(one.shape, dtype=one.dtype) for name, one in shapes}
+        self.load_state_dict(blank, assign=True)
         generator = torch.Generator().manual_seed(random_state)
         for layer in self:
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):

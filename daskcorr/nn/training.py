@@ -14,10 +14,10 @@ from daskcorr.errors import InputError, whole_number
 from daskcorr.kernels.painting import swap_pixels
 from daskcorr.nn import splits
 from daskcorr.nn.images import Images
+from daskcorr.nn.optimiser import Optimiser
 from daskcorr.runtime.progress import progress
 from daskcorr.types import Array
 
-_LEARNING_RATE = 1e-3
 _PATIENCE = 15
 _LEAST_GAIN = 5e-3
 _MOST_STEPS_UNCHECKED = 512
@@ -63,8 +63,7 @@ class Training:
         learned, watched = splits.for_early_stopping(codes, groups, rng)
         held, answers = images.take(watched).loaded(), torch.from_numpy(codes[watched])
         network.to(self.device)
-        optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
-        plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=5)
+        optimiser = Optimiser(network)
         losses, weights, mark, marked = list[float](), None, np.inf, 0
         with progress("training", None) as count:
             for _ in self._stints(network, optimiser, images.take(learned), codes[learned], rng):
@@ -74,7 +73,7 @@ class Training:
                 if loss < min(losses, default=np.inf):
                     weights = {key: value.clone() for key, value in network.state_dict().items()}
                 losses.append(loss)
-                plateau.step(loss)
+                optimiser.judge(loss)
                 count()
                 if loss < mark - _LEAST_GAIN:
                     mark, marked = loss, len(losses)
@@ -86,7 +85,7 @@ class Training:
     def _stints(
         self,
         network: nn.Module,
-        optimiser: torch.optim.Optimizer,
+        optimiser: Optimiser,
         images: Images,
         codes: Array,
         rng: np.random.Generator,
@@ -105,10 +104,8 @@ class Training:
                         swap_pixels(
                             batch.numpy().reshape(len(batch), -1), draws, 256 * self.swapped
                         )
-                    optimiser.zero_grad()
                     answers = torch.from_numpy(codes[rows]).to(self.device)
-                    _loss(network(batch.to(self.device)), answers).backward()
-                    optimiser.step()
+                    optimiser.step(_loss(network(batch.to(self.device)), answers))
                 yield
 
 

@@ -14,9 +14,10 @@ from daskcorr.io.blocks import float_type
 from daskcorr.io.containers import as_table
 from daskcorr.io.joining import joint_table
 from daskcorr.io.moments import gene_moments
-from daskcorr.io.staging import staged
+from daskcorr.io.names import AXES, NOUNS, is_unnamed
+from daskcorr.io.staging import SMALL_BYTES, staged
 from daskcorr.io.stores import digest
-from daskcorr.io.table import AXES, NOUNS, Table, is_unnamed
+from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.metrics.missing import too_few_shared
 from daskcorr.metrics.registry import PRECOMPUTED
@@ -120,8 +121,10 @@ def _source(
     quiet: bool = False,
 ) -> Source:
     """Check the data, adapt the metric to it, and make ready whatever its route needs."""
-    expected = routes.choose(table, axis, metric, dtype)  # refuses before anything is read
-    table = staged(table, load=expected.kind in (routes.IN_MEMORY, routes.ON_DISK))
+    if table.is_lazy:
+        expected = routes.choose(table, axis, metric, dtype)  # refuses before anything is read
+        is_streamed = expected.kind in (routes.STREAMED, routes.SUMMARISED)
+        table = staged(table, load=not is_streamed or table.nbytes <= SMALL_BYTES)
     survey = replace(table.survey, length=table.shape[axis == "obs"])
     metric = metric.adapt(metric, survey) if metric.adapt else metric
     if device:

@@ -9,6 +9,17 @@ from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
+# Fetching one distance from a worker takes about this long.
+_FETCH_SECONDS = 6e-9
+# Cutting a matrix into tiles takes about this long.
+_CUTTING_SECONDS = 3e-4
+
+
+def _stays(source: Source) -> bool:
+    """Whether this process would have tiles sooner by making them than by fetching them."""
+    is_quick = source.pair_seconds < _FETCH_SECONDS * place.threads() and not source.device
+    return source.is_local or not place.client() or (is_quick and source.is_computed)
+
 
 def _fill(view: View, out: Array, top: int = 0, left: int = 0) -> Array:
     height, width = view.source.tile_shape
@@ -35,7 +46,7 @@ def rectangle(source: Source, rows: Selection, cols: Selection, *, local: bool =
     out = np.empty((count(rows), count(cols)), source.dtype)
     if not out.size:
         return out
-    local = local or source.is_local or not place.client()
+    local = local or _stays(source)
     wide = out.shape[0] < out.shape[1]
     if wide and source.mirrors and source.by_passes:  # its passes are tall
         return squares.transposed(rectangle(source, cols, rows, local=local))
@@ -111,10 +122,19 @@ def full_matrix(source: Source, way_out: str, label: str = "distances") -> Array
         memory.release()
     if isinstance(source, InMemory):
         return source.matrix.copy()
+    if (
+        source.is_at_hand
+        and source.n**2 * source.pair_seconds < _CUTTING_SECONDS
+        and source.is_square
+    ):
+        out = source.tile(slice(0, source.n), slice(0, source.n))
+        squares.mirror(out)
+        return out
     if not source.mirrors:
         return rectangle(source, slice(0, shape[0]), slice(0, shape[1]))
-    out, grid = squares.aligned(shape, source.dtype), sweeps.cover(source)
-    if source.is_local or not place.client():
+    with place.staying(stays := _stays(source)):
+        out, grid = squares.aligned(shape, source.dtype), sweeps.cover(source)
+    if stays:
         run(lambda at: _fill_symmetric(source.view(*at), out), grid, local=True, label=label)
         return out
     places = iter(grid)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from daskcorr.kernels import graphs, squares
-from daskcorr.pairwise import nearest
+from daskcorr.pairwise import nearest, spanning
 from daskcorr.pairwise.sources import Selection, Source, count, positions
 from daskcorr.runtime import memory, place
 from daskcorr.types import Array
@@ -55,5 +55,5 @@ def _edges(direct: Source, k: int) -> tuple[Array, Array]:
         return np.empty((0, 2), np.intp), np.empty(0)
     who, lengths = nearest.nearest(direct, k)
     ends = np.column_stack([np.repeat(np.arange(direct.n), k), who.ravel()])
-    edges = [(ends, lengths.ravel()), *nearest.spanning_edges(direct, ends)]
+    edges = [(ends, lengths.ravel()), *spanning.spanning_edges(direct, ends)]
     return np.concatenate([more for more, _ in edges]), np.concatenate([more for _, more in edges])

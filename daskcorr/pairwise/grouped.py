@@ -7,7 +7,7 @@ import numpy as np
 
 from daskcorr.kernels import groups as kernels
 from daskcorr.kernels import squares
-from daskcorr.pairwise.sources import Selection, Source, View, part, positions, zero_diagonal
+from daskcorr.pairwise.sources import Selection, Source, View, count, part, positions, zero_diagonal
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
@@ -78,9 +78,13 @@ class Grouped(Source):
     def tile(self, rows: Selection, cols: Selection) -> Array:
         if self.device:
             return np.ascontiguousarray(self.tensor(rows, cols).cpu().numpy())
+        if count(rows) >= count(cols):
+            return self._crosswise(cols, rows)
+        return squares.transposed(self._crosswise(rows, cols))
+
+    def _crosswise(self, rows: Selection, cols: Selection) -> Array:
+        """The tile of `cols` by `rows`. It is quickest when the `rows` are the fewer."""
         down, across = positions(rows), positions(cols)
-        if self.by_passes and len(down) > len(across):
-            return squares.transposed(self.tile(cols, rows))
         (p, row_of, row_weights), (q, col_of, col_weights) = (
             self._members(rows),
             self._members(cols),
@@ -103,8 +107,8 @@ class Grouped(Source):
                     )
             lines, partial = np.arange(tiling.size(some)), squares.transposed(partial)
             kernels.reduce_rows(again, out, partial, lines, 0, col_of[some], col_weights[some])
-        tile = squares.transposed(self._closed(out, across[:, None], down))
-        zero_diagonal(tile, rows, cols)
+        tile = self._closed(out, across[:, None], down)
+        zero_diagonal(tile, cols, rows)
         return tile
 
     def tensor(self, rows: Selection, cols: Selection) -> Any:

@@ -1,21 +1,13 @@
-"""Exact searches of a source: the k nearest, all within a radius, and spanning trees.
+"""The exact k nearest. Each pair is computed once, and offered to both of its profiles' heaps."""
 
-Each pair is computed once and offered to both of its profiles.
-"""
-
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from daskcorr.io.checkpoints import Journal
-from daskcorr.kernels import graphs
 from daskcorr.kernels import nearest as kernels
-from daskcorr.pairwise import pruning, sweeps
-from daskcorr.pairwise.sources import Selection, Source, positions
+from daskcorr.pairwise import pruning, selecting, sweeps
+from daskcorr.pairwise.sources import Source, positions
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
@@ -24,12 +16,10 @@ from daskcorr.types import Array, PathLike
 Heaps = tuple[Array, Array]
 # Rows, their distances, and the columns at those distances.
 Hits = tuple[Array, Array, Array]
-_EDGE_BYTES = 48  # an edge is held twice while the edges are put in order
-_OUTSIDERS = 16
 _RANK = 12
 
 
-def _tiles(
+def upper_tiles(
     source: Source, rows: slice, cols: slice, shape: tuple[int, int]
 ) -> list[tuple[slice, slice]]:
     """The places in a block of the tiles that hold pairs above the diagonal."""
@@ -94,15 +84,17 @@ def nearest(
     distance that nothing unlisted is below.
     """
     required_bytes(source.n_rows, k, source.dtype)
-    guess = at_most and not source.by_passes and 4 * _RANK <= k < source.n / 16
-    reach = _likely_reach(source, k) if guess else np.full(source.n_rows, np.inf, source.dtype)
-    values, who = _empty_heaps(reach, k)
     each = k * (4 + source.dtype.itemsize)
     most = memory.allowance(sweeps.widest(source) * each, 1 / 8) // each
     journal = Journal(checkpoint, source.facts.fingerprint, k, what="search for neighbours")
     saved = journal.arrays
-    may_prune = saved["pruned"] if saved else most >= pruning.BALL and not source.device
+    may_prune = saved.get("pruned") if saved else most >= pruning.BALL and not source.device
     balls = pruning.balls_for(source, k) if may_prune else None
+    if "rows" in saved or (not (saved or balls) and selecting.pays(source, k)):
+        return selecting.nearest(source, k, journal, label)
+    guess = at_most and not source.by_passes and 4 * _RANK <= k < source.n / 16
+    reach = _likely_reach(source, k) if guess else np.full(source.n_rows, np.inf, source.dtype)
+    values, who = _empty_heaps(reach, k)
     if saved:  # in the blocks that it began with, whatever the workers are now
         values, who, done = saved["values"], saved["who"], int(saved["done"])
         grid = [(slice(*map(int, at[:2])), slice(*map(int, at[2:]))) for at in saved["grid"]]
@@ -174,7 +166,7 @@ def _fill_heaps(
     of_cols = _empty_heaps(bounds[cols], k) if both and rows != cols else of_rows
     chosen = [balls.order[side] if balls else side for side in at]
     view, names = source.view(*chosen), [positions(side) for side in chosen]
-    tiles = _tiles(source, rows, cols, (pruning.BALL,) * 2 if balls else source.tile_shape)
+    tiles = upper_tiles(source, rows, cols, (pruning.BALL,) * 2 if balls else source.tile_shape)
     if balls:
         tiles.sort(key=lambda tile: abs(tile[0].start - tile[1].start))  # near ones set the bounds
         gaps = balls.gaps(source, rows, cols), balls.gaps(source, cols, rows)
@@ -191,93 +183,3 @@ def _fill_heaps(
             view.tile(down, across), *corner, names[0][down], names[1][across], *heaps, both
         )
     return [(rows, of_rows)] + [(cols, of_cols)] * (of_cols is not of_rows)
-
-
-def within(source: Source, radius: float) -> tuple[Array, Array, Array]:
-    """The rows, columns and distances of the pairs at most `radius` apart, each once, in order."""
-    found: list[tuple[Array, Array, Array]] = []
-    edges = 0
-
-    def keep(more: list[tuple[Array, Array, Array]]) -> None:
-        nonlocal edges
-        edges += sum(len(piece[0]) for piece in more)
-        _require_edges(edges)
-        found.extend(more)
-
-    grid = sweeps.cover(source)
-    run(
-        _edges_of_block,
-        grid,
-        source,
-        radius,
-        consume=keep,
-        label="neighbours",
-        local=source.is_local,
-    )
-    rows, cols, values = map(np.concatenate, zip(*found, strict=True))
-    found.clear()
-    order = np.lexsort((cols, rows))
-    return rows[order], cols[order], values[order]
-
-
-def _require_edges(edges: int) -> None:
-    memory.require(
-        edges * _EDGE_BYTES, f"a network of over {edges:,} edges", "use a smaller radius"
-    )
-
-
-def _edges_of_block(
-    source: Source, radius: float, at: tuple[slice, slice]
-) -> list[tuple[Array, Array, Array]]:
-    found, edges = [], 0
-    limit = source.dtype.type(min(radius, float(np.finfo(source.dtype).max)))
-    view = source.view(*at)
-    for down, across in _tiles(source, *at, source.tile_shape):
-        tile = view.tile(down, across)
-        hits = np.flatnonzero(tile <= limit)
-        rows, cols = np.divmod(hits, tile.shape[1])
-        rows, cols = rows + (at[0].start + down.start), cols + (at[1].start + across.start)
-        kept = rows < cols if source.is_square else slice(None)
-        found.append(
-            (rows[kept].astype(np.int32), cols[kept].astype(np.int32), tile.ravel()[hits[kept]])
-        )
-        edges += len(found[-1][0])
-        _require_edges(edges // 2)  # this task has only its share of the budget
-    return found
-
-
-class _Apart(Source):
-    """A source in which the members of a group are infinitely far from each other."""
-
-    def __init__(self, whole: Source, groups: Array) -> None:
-        super().__init__(replace(whole.facts, is_metric=False), whole.dtype)
-        self.whole, self.groups = whole, groups.astype(np.int32)
-        self.like(whole)
-
-    def pass_shape(self, unit: int) -> tuple[int, int]:
-        return self.whole.pass_shape(unit)
-
-    def tile(self, rows: Selection, cols: Selection) -> Array:
-        tile = self.whole.tile(rows, cols)
-        kernels.hide_within(tile, self.groups[rows], self.groups[cols])
-        return tile
-
-    def tensor(self, rows: Selection, cols: Selection) -> Any:
-        from daskcorr.kernels.tensors import folds
-
-        return folds.hide_within(
-            self.whole.tensor(rows, cols), self.groups[rows], self.groups[cols]
-        )
-
-
-def spanning_edges(source: Source, ends: Array) -> Iterator[tuple[Array, Array]]:
-    """The ends and lengths, sweep by sweep, of the shortest edges that join what `ends` do not."""
-    links = sparse.coo_matrix((np.ones(len(ends), bool), ends.T), (source.n,) * 2)
-    components = connected_components(links, directed=False)[1]
-    groups = np.unique(components, return_index=True)[1][components]
-    each = 24 * source.n
-    k = min(max(memory.allowance(each * _OUTSIDERS) // each, 1), source.n - 1)
-    while (groups != groups[0]).any():
-        apart = _Apart(source, groups) if (groups != np.arange(source.n)).any() else source
-        who, values = nearest(apart, k, "single linkage")
-        yield graphs.join_components(groups, values, who)

@@ -11,6 +11,7 @@ from scipy import sparse
 from daskcorr.errors import InputError, whole_number
 from daskcorr.pairwise import nearest
 from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.pairwise.radius import within
 from daskcorr.runtime import tiling
 from daskcorr.types import Array, PathLike
 
@@ -44,7 +45,7 @@ def neighbors(
     if radius is not None:
         if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
             raise InputError(f"radius must be a distance of at least 0, not {radius!r}")
-        edges = nearest.within(distances.source, float(radius))
+        edges = within(distances.source, float(radius))
         found = {
             name: ("edge", part)
             for name, part in zip(("source", "target", "distances"), edges, strict=True)

@@ -4,8 +4,9 @@ import numpy as np
 
 from daskcorr.errors import InputError
 from daskcorr.io import blocks
+from daskcorr.io.names import is_unnamed
 from daskcorr.io.stores import digest
-from daskcorr.io.table import Table, is_unnamed
+from daskcorr.io.table import Table
 from daskcorr.kernels import squares
 from daskcorr.pairwise.sources import Facts, InMemory, Source
 from daskcorr.runtime import memory, tiling

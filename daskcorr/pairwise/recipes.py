@@ -4,10 +4,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from daskcorr.errors import InputError
 from daskcorr.io import blocks
+from daskcorr.io.names import no_notes
 from daskcorr.io.table import Table
 from daskcorr.pairwise.sources import Source
 from daskcorr.types import Array
@@ -47,9 +46,7 @@ class Recipe:
         return self.build(_unnamed(blocks.columns(features, self.table.values), self.table))
 
 
-@functools.lru_cache(32)
-def _no_notes(count: int) -> pd.DataFrame:
-    return pd.DataFrame(index=pd.RangeIndex(count))  # slower than a small replicate's matrix
+_no_notes = functools.lru_cache(32)(no_notes)
 
 
 def _unnamed(values: Array, whole: Table) -> Table:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from daskcorr.errors import BudgetError, StoreError
 from daskcorr.io import stores
-from daskcorr.io.table import as_names
+from daskcorr.io.names import as_names
 from daskcorr.kernels import squares
 from daskcorr.pairwise import filling, sweeps
 from daskcorr.pairwise.sources import Facts, Selection, Source, Subset, count, part, positions

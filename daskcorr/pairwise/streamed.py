@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from daskcorr.io import blocks, staging
+from daskcorr.io import blocks, spooling, staging
 from daskcorr.io.moments import Moments
 from daskcorr.io.table import Table
+from daskcorr.kernels import columns, squares
 from daskcorr.kernels import sparse as kernels
-from daskcorr.kernels import squares
 from daskcorr.metrics.registry import Metric, Stream
 from daskcorr.pairwise.routes import SPARSE_UP_TO, Route
 from daskcorr.pairwise.sources import Facts, Selection, Source, count, part, zero_diagonal
@@ -81,7 +81,9 @@ class Streamed(Source):
 
     def _dense_pass(self, rows: Selection, cols: Selection, same: bool) -> Array:
         stream, chosen = self.stream, [rows] if same else [rows, cols]
-        spans = [tiling.spans(count(genes), _TILE) for genes in chosen]
+        step = min(_TILE, 96 * -(-count(rows) // 288)) if same else _TILE  # to skip the lower half
+        spans = [tiling.spans(count(genes), step) for genes in chosen]
+        affine = [self._affine(genes) for genes in chosen]
         start = np.array(stream.start)[:, None, None]
         sums = {
             (i, j): start + np.zeros((tiling.size(down), tiling.size(across)))
@@ -93,8 +95,8 @@ class Streamed(Source):
         totals = [[np.zeros(tiling.size(span)) for span in side] for side in spans]
         for stretch in _stretches(self._selected(rows, cols, same)):
             ready = [
-                [self._prepared(values[:, span], part(genes, span)) for span in side]
-                for values, genes, side in zip(stretch, chosen, spans, strict=True)
+                [self._prepared(values, span, *own) for span in side]
+                for values, own, side in zip(stretch, affine, spans, strict=True)
             ]
             for total, piece in zip(itertools.chain(*totals), itertools.chain(*ready), strict=True):
                 total += stream.totals(piece)
@@ -107,12 +109,18 @@ class Streamed(Source):
             )
         return tile
 
-    def _prepared(self, values: Array, genes: Selection) -> Array:
-        values = blocks.dense(values)
+    def _affine(self, genes: Selection) -> tuple[Array, Array]:
         if self.stream.affine:
-            shift, factor = self.stream.affine(self.moments[genes])
-            values = (values - shift) * factor
-        return np.ascontiguousarray(values.T, self.working)
+            return self.stream.affine(self.moments[genes])
+        return np.zeros(count(genes)), np.ones(count(genes))
+
+    def _prepared(self, values: Array, span: slice, shift: Array, factor: Array) -> Array:
+        """The columns `span` of a stretch, one gene a row."""
+        ready, left = np.empty((values.shape[0], tiling.size(span)), self.working), span.start
+        if sparse.issparse(values):
+            values, left = blocks.columns(span, values).toarray(), 0
+        columns.rescaled(values, left, shift[span], factor[span], ready)
+        return squares.transposed(ready)
 
     def _sparse_pass(self, rows: Selection, cols: Selection, same: bool) -> Array:
         assert self.stream.of_products
@@ -184,7 +192,7 @@ def ranked(table: Table) -> Table:
     """A sparse table with each gene's ranks, shifted so that zeros stay zero."""
     panels = (_ranked_panel(panel).T for _, panel in staging.gene_panels(table))
     if table.is_lazy:
-        return staging.in_scratch(table, panels)
+        return spooling.in_scratch(table, panels)
     return Table(blocks.as_block(next(panels)), table.read_obs, table.var)
 
 

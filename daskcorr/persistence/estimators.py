@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import daskcorr
 from daskcorr.errors import InputError, StoreError
-from daskcorr.io.table import as_names
+from daskcorr.io.names import as_names
 
 # Only these are ever made from a store.
 KINDS = ("Agglomerative", "IGTD", "IGTDClassifier", "KMedoids", "Preprocessor")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from daskcorr.bootstrap.scoring import DISSOLVES_BELOW
 from daskcorr.errors import InputError
 from daskcorr.io.labels import in_order
-from daskcorr.io.table import NOUNS, as_names
+from daskcorr.io.names import NOUNS, as_names
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.plot import style

@@ -14,8 +14,8 @@ from scipy.spatial.distance import squareform
 from daskcorr.errors import InputError
 from daskcorr.io.containers import as_table
 from daskcorr.io.labels import in_order
+from daskcorr.io.names import NOUNS
 from daskcorr.io.staging import chosen_rows
-from daskcorr.io.table import NOUNS
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances, require_distances

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.spatial.distance import pdist, squareform
-from scipy.stats import rankdata
 
 from daskcorr.io.channels import as_channels, with_rows
 from daskcorr.io.labels import class_codes
@@ -16,7 +16,6 @@ from daskcorr.io.staging import accessible, staged
 from daskcorr.io.table import Table
 from daskcorr.pairwise.building import distances
 from daskcorr.plot import style
-from daskcorr.preprocessing import frozen
 from daskcorr.types import Array
 
 _MOST_CLASSES, _ROWS_A_CLASS, _ROWS, _FEATURES = 12, 100, 1_000, 400
@@ -30,7 +29,7 @@ def _row_bytes(tables: list[Table]) -> int:
 def _images_of(igtd: Any, tables: list[Table], rows: Array) -> Array:
     """The first channel of some rows' images."""
     few = [with_rows(accessible(staged(one, load=False), 2**40), rows).loaded() for one in tables]
-    return igtd.transform([frozen.like_training_data(one, igtd.preprocessor_) for one in few])[:, 0]
+    return igtd.transform(few)[:, 0]
 
 
 def images(igtd: Any, data: Any, label: Any, *, ax: Axes | None = None) -> Axes:
@@ -75,7 +74,9 @@ def ranks(igtd: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     both = {"features": squareform(features, checks=False), "pixels": apart}
     ax = style.axes(ax, 7.5, 3.7)
     for panel, (name, values) in zip(style.panels(ax, 2, 2, (0.06, 0)), both.items(), strict=True):
-        image = panel.imshow(squareform(rankdata(values) / len(values)), cmap="viridis_r")
+        image = panel.imshow(
+            squareform(scipy.stats.rankdata(values) / len(values)), cmap="viridis_r"
+        )
         panel.set_title(f"distances between {name}", size=9)
         panel.set_axis_off()
     style.colour_bar(ax, image, "rank, from near to far")

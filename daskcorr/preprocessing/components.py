@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse.linalg
+import scipy
 
 from daskcorr.errors import InputError
 from daskcorr.io import blocks

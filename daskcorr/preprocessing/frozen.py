@@ -1,7 +1,8 @@
 """Bringing new data to where training data was, whichever of the steps it has had already."""
 
 from daskcorr.errors import InputError
-from daskcorr.io.table import Table, is_unnamed
+from daskcorr.io.names import is_unnamed
+from daskcorr.io.table import Table
 from daskcorr.preprocessing.preprocessor import Preprocessor
 
 

@@ -18,9 +18,10 @@ from daskcorr.io.checkpoints import Journal
 from daskcorr.io.containers import as_table, to_anndata
 from daskcorr.io.labels import gene_positions
 from daskcorr.io.moments import gene_moments
+from daskcorr.io.names import as_names, no_notes
 from daskcorr.io.staging import kept_for_passes, staged
 from daskcorr.io.stores import digest
-from daskcorr.io.table import Table, as_names
+from daskcorr.io.table import Table
 from daskcorr.preprocessing import filters, imputation, variable
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Chain, Projection, Selection
@@ -228,7 +229,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _output(self, table: Table, steps: Any, var: pd.DataFrame, origin: str | None) -> Table:
         values = table.mapped(steps, steps(table.empty_block()), label="preprocessing")
         names = self.get_feature_names_out()
-        var = pd.DataFrame(index=names) if self.n_pcs else var.set_axis(names)
+        var = no_notes(names) if self.n_pcs else var.set_axis(names)
         is_alike = self.mean_ is None and not self.n_pcs and not self.impute
         return Table(
             values,

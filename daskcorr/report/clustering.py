@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from daskcorr import plot
-from daskcorr.io.table import NOUNS
+from daskcorr.io.names import NOUNS
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.report import methods
 from daskcorr.report.page import Picture, Section, Summary

@@ -6,7 +6,7 @@ from typing import Any
 from daskcorr import __version__
 from daskcorr.bootstrap.scoring import DISSOLVED_ABOVE, DISSOLVES_BELOW
 from daskcorr.cluster import linkage
-from daskcorr.io.table import NOUNS
+from daskcorr.io.names import NOUNS
 from daskcorr.metrics import get_metric, metric_names
 
 Record = Mapping[str, Any]

@@ -1,9 +1,11 @@
 """Work on a `distributed` cluster, which is imported only once one is in use."""
 
+import contextlib
 import sys
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from math import inf
 from typing import Any
 
 from dask.base import get_scheduler
@@ -15,6 +17,7 @@ _scattered: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 _rosters: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
 _ROSTER_SECONDS = 1
 _GATHERED = 64
+_STALLED_SECONDS = 30
 
 
 def active_client() -> Any:
@@ -40,6 +43,12 @@ def worker_name() -> Any:
         return sys.modules["distributed"].get_worker().name
     except ValueError:
         return None
+
+
+def share_in_use() -> float:
+    """How much of its memory limit this thread's worker takes."""
+    worker = sys.modules["distributed"].get_worker()
+    return float(worker.monitor.get_process_memory() / (worker.memory_manager.memory_limit or inf))
 
 
 def workers(client: Any) -> dict[str, dict[str, Any]]:
@@ -135,7 +144,9 @@ def gather_in_order(
             while futures and len(ready) < most and futures[-1].status == "finished":
                 ready.append(futures.pop())
             started = time.monotonic()
-            was_done, results = ready[0].done(), client.gather(ready)
+            if not (was_done := ready[0].done()):
+                _wait(client, ready[0])
+            results = client.gather(ready)
             # A round trip costs more than a small result, but large ones must not pile up here.
             is_quick = was_done and time.monotonic() < started + 0.02
             most = min(2 * most, _GATHERED) if is_quick else max(most // 2, 1)
@@ -144,6 +155,27 @@ def gather_in_order(
                 consume(results.pop(0))
     finally:
         client.cancel(futures)
+
+
+def _wait(client: Any, future: Any) -> None:
+    """Wait for a task, unless nothing runs because a worker has paused for good."""
+    from distributed import wait
+
+    checks = 0
+    while not future.done():
+        with contextlib.suppress(TimeoutError):
+            wait(future, timeout=_STALLED_SECONDS / 3)
+            return
+        found = client.scheduler_info(n_workers=-1)["workers"].values()
+        paused = [worker for worker in found if worker["status"] == "paused"]
+        is_busy = any(worker["metrics"]["task_counts"].get("executing") for worker in found)
+        if (checks := checks + 1 if paused and not is_busy else 0) == 3:
+            held, limit = paused[0]["metrics"]["memory"], paused[0]["memory_limit"]
+            raise ClusterError(
+                f"the worker {paused[0]['name']} has paused, since it holds {held / 1e6:,.0f} of "
+                f"its {limit / 1e6:,.0f} MB with no task running; give workers more memory. "
+                "The same job then resumes"
+            )
 
 
 def is_loss(client: Any, error: BaseException) -> bool:

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import os
 import platform
 
@@ -13,7 +14,8 @@ from daskcorr.runtime import cluster, place
 
 DEFAULT_SHARE = 0.5
 # A worker stops taking tasks at this share of its limit, which its imports count towards.
-_PAUSES_AT, _IMPORTS = 0.8, 450e6
+_PAUSES_AT = 0.8
+IMPORTS, IMPORTS_WITH_TORCH = 450e6, 700e6
 # Any machine has this much, and asking for the true limit costs a slow import.
 _ALWAYS_THERE = 128 * 2**20
 
@@ -34,22 +36,22 @@ def configured() -> int | None:
     return size
 
 
-def budget(*, local: bool = False) -> int:
+def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
     """The bytes that a job may hold in one process: this one and, unless `local`, any worker."""
     if (size := configured()) is not None:
         return size
     share = DEFAULT_SHARE * cluster.memory_limit()
     if not local and (client := place.client()):
         limit = cluster.memory_limit(client)
-        share = min(share, DEFAULT_SHARE * limit, max(_PAUSES_AT * limit - _IMPORTS, limit / 10))
+        share = min(share, DEFAULT_SHARE * limit, max(_PAUSES_AT * limit - imports, limit / 10))
     return int(share)
 
 
-def task_share(*, local: bool = False) -> int:
+def task_share(*, local: bool = False, imports: float = IMPORTS) -> int:
     """The part of the budget that falls to one of the tasks running in a process."""
     client = None if local else place.client()
     running = max(cluster.worker_threads(client)) if client else place.threads()
-    return budget(local=local) // running
+    return budget(local=local, imports=imports) // running
 
 
 def allowance(wanted: int, fraction: float = 1) -> int:
@@ -80,6 +82,15 @@ def release() -> None:
     """Hand back what finished tasks freed, before a large array is made. glibc would keep it."""
     if configured() is not None and platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def release_if_crowded() -> None:
+    """On a worker, free what a task left behind. Near its limit, it would pause for ever."""
+    if cluster.share_in_use() > _PAUSES_AT - 0.1:
+        release()
+        if cluster.share_in_use() > _PAUSES_AT - 0.02:
+            gc.collect()
+            release()
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import dask
-from dask.base import get_scheduler
+from dask.base import named_schedulers
 from dask.local import get_sync
 from dask.system import CPU_COUNT
 
@@ -65,7 +65,12 @@ def require_visible(path: Any) -> None:
 
 def threads() -> int:
     """How many tasks run at once in this process."""
-    if in_task() or get_scheduler() is get_sync:
+    scheduler = dask.config.get("scheduler", None)  # `get_scheduler` would import distributed
+    is_named = isinstance(scheduler, str)
+    if (
+        in_task()
+        or (named_schedulers.get(scheduler.lower()) if is_named else scheduler) is get_sync
+    ):
         return 1
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 

@@ -1,5 +1,6 @@
-"""Run one function over many items, on Dask's threads or on the active cluster."""
+"""Run one function over many items, on this process's threads or on the active cluster."""
 
+import functools
 import threading
 import time
 import uuid
@@ -12,7 +13,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from daskcorr import __version__
 from daskcorr.errors import ClusterError
-from daskcorr.runtime import cluster, memory, place
+from daskcorr.runtime import cluster, memory, place, threads
 from daskcorr.runtime.progress import progress
 
 _MOST_FAILURES = 5
@@ -26,15 +27,19 @@ def run(
     graph: Mapping[Any, Any] | None = None,
     label: str | None = None,
     local: bool = False,
+    imports: float = memory.IMPORTS,
 ) -> list[Any]:
     """Return `function(*shared, item)` for each item, in order.
 
     `shared` values reach each worker once and must not be changed by tasks on a cluster.
     `consume` takes the results one at a time and in order, in place of the list. With `graph`,
     the items are Dask tasks that draw on it. `local` keeps the work on this process's threads,
-    for data that is here already. Work started from inside a task runs serially.
+    for data that is here already. `imports` is what a worker's libraries take of its memory. Work
+    started from inside a task runs serially.
     """
     results: list[Any] = []
+    if graph is None and place.in_task() and consume is None:
+        return [function(*shared, item) for item in items]
     client = None if local else place.client()
     with progress(label if len(items) > 1 else None, len(items)) as count:
 
@@ -43,7 +48,7 @@ def run(
             count()
 
         if client:
-            _on_cluster(client, function, items, shared, graph, deliver)
+            _on_cluster(client, function, items, shared, graph, deliver, imports)
         elif graph is None and (len(items) < 2 or place.in_task()):
             for item in items:
                 deliver(function(*shared, item))
@@ -59,11 +64,6 @@ def _keys(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
     return [(name, f"{count - position:09}") for position in range(count)]
 
 
-def _call(function: Callable[..., Any], budget: int | None, *args: Any) -> Any:
-    with place.as_task(budget):
-        return function(*args)
-
-
 def _on_cluster(
     client: Any,
     function: Callable[..., Any],
@@ -71,6 +71,7 @@ def _on_cluster(
     shared: Sequence[Any],
     graph: Mapping[Any, Any] | None,
     deliver: Callable[[Any], None],
+    imports: float,
 ) -> None:
     """Dask redoes a dead worker's tasks, but not what was sent to it. That is sent again here."""
     done, failures = 0, 0
@@ -83,7 +84,7 @@ def _on_cluster(
     while done < len(items):
         try:
             futures = cluster.share(client, shared)
-            settings = function, memory.task_share(), __version__
+            settings = function, memory.task_share(imports=imports), __version__
             references = [TaskRef(future.key) for future in futures]
             keys = _keys(function, len(items) - done)[::-1]
             tasks = {
@@ -105,7 +106,11 @@ def _on_cluster(
 def _call_on_worker(function: Callable[..., Any], budget: int, version: str, *args: Any) -> Any:
     cluster.require_version(version, __version__, cluster.worker_name())
     memory.recycle_tiles()
-    return _call(function, budget, *map(cluster.unwrap, args))
+    with place.as_task(budget):
+        try:
+            return function(*map(cluster.unwrap, args))
+        finally:
+            memory.release_if_crowded()
 
 
 def _node(item: Any, graph: Mapping[Any, Any] | None) -> Any:
@@ -119,27 +124,28 @@ def _on_threads(
     graph: Mapping[Any, Any] | None,
     deliver: Callable[[Any], None],
 ) -> None:
-    threads, budget = place.threads(), memory.configured()
-    share = None if budget is None else budget // threads
+    count, budget = place.threads(), memory.configured()
+    share = None if budget is None else budget // count
     early: dict[int, Any] = {}
     lock, due = threading.Lock(), 0
 
     def task(position: int, item: Any) -> None:
         nonlocal due
-        result = _call(function, share, *shared, item)
+        with place.as_task(share):
+            result = function(*shared, item)
         with lock:
             early[position] = result
             while due in early:
                 deliver(early.pop(due))
                 due += 1
 
+    if graph is None:
+        return threads.each(task, items, count)
     keys = _keys(function, len(items))
     tasks = {
-        key: Task(key, task, position, _node(item, graph))
+        key: Task(key, task, position, item)
         for position, (key, item) in enumerate(zip(keys, items, strict=True))
     }
-    everything = {**(graph or {}), **tasks}
-    if threads == 1:
-        get_sync(everything, keys)
-    else:
-        dask.threaded.get(everything, keys, num_workers=threads)
+    get = get_sync if count == 1 else functools.partial(dask.threaded.get, num_workers=count)
+    get({**graph, **tasks}, keys)
+    return None

@@ -4,9 +4,9 @@ import math
 
 from daskcorr.runtime import place
 
-# A task on a cluster costs about 3 ms, and one on a thread about 0.2 ms.
+# A task on a cluster costs about 3 ms, and waking a thread about 0.1 ms.
 TASK_SECONDS = 0.1
-_WORTH_A_THREAD = 0.001
+_WORTH_A_THREAD = 0.0005
 _MOST_TASKS_A_SLOT = 256
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from daskcorr.errors import InputError
-from daskcorr.io import annotated, objects
+from daskcorr.io import annotated, elements, objects
 from daskcorr.io.formats import grids, published, tables, tenx
 from daskcorr.io.formats.options import Reading
 from daskcorr.io.table import Table
@@ -63,22 +63,23 @@ def _from_other(path: Path, reading: Reading) -> Table:
     if ending in _TEXT and published.is_series_matrix(path):
         return published.read_series_matrix(path, reading)
     reading.oriented(path)
-    return tables.from_rows(path, grids.rows_of(path, reading.sheet), reading)
+    rows = grids.rows_of(path, reading.sheet)
+    return tables.from_rows(path, rows, reading, rows)
 
 
 def _from_anndata(path: Path, key: str) -> Table:
     with annotated.opened(path) as root:
         if hasattr(root, "shape"):
-            return objects.from_matrix(annotated.lazy_matrix(path, "")[0])
+            return objects.from_matrix(elements.lazy_matrix(path, "")[0])
         if "daskcorr" in root.attrs:
             raise InputError(f"{path} holds a daskcorr result, not data; open it with dc.load")
         if annotated.UNFINISHED in root.attrs:
             raise InputError(f"{path} is unfinished; run `daskcorr convert` again")
         if not annotated.has_encodings(root):
-            return objects.from_anndata(annotated.read_old(path), key)
+            return objects.from_anndata(elements.read_old(path), key)
         if key not in root:
             objects.absent(key, list(root.get(key.partition("/")[0], ())))
-    values, nbytes = annotated.lazy_matrix(path, key)
+    values, nbytes = elements.lazy_matrix(path, key)
     table = objects.with_notes(
         objects.checked(values),
         annotated.Obs(path),

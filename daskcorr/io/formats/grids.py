@@ -9,8 +9,8 @@ import lzma
 import re
 import warnings
 import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -80,35 +80,59 @@ def head_of(items: Iterator[Any], size: Any = len) -> list[Any]:
 
 
 def rows_of(path: Path, sheet: str | None = None) -> Iterator[Row]:
-    """The rows of a spreadsheet, or of text under the separator that suits it best."""
+    """The filled rows of a spreadsheet, or of text under the separator that suits it best."""
     if ending(path) in SPREADSHEETS:
         return _spreadsheet(path, sheet)
     lines = lines_of(path)
     head = head_of(lines)
     separator = max(_SEPARATORS, key=lambda mark: _fitness(head, mark))
-    return split(path, itertools.chain(head, lines), separator)
+    return TextRows(path, itertools.chain(head, lines), separator)
 
 
-def split(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    """The rows of lines of text."""
-    lines = (line.strip() + "\n" for line in lines) if separator == " " else lines
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield Row(reader.line_num, cells)
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num} of {path} is not a table's: {error}") from error
+class TextRows(Iterator[Row]):
+    """The rows of lines of text, but for those that are blank. `line` is the last one read."""
+
+    def __init__(self, path: Path, lines: Iterable[str], separator: str) -> None:
+        self.path, self.separator, self.line = path, separator, 0
+        self._lines = (line.strip() + "\n" for line in lines) if separator == " " else iter(lines)
+        self._ahead = deque[str]()
+        self._reader = csv.reader(self._counted(), delimiter=separator, skipinitialspace=True)
+
+    def _counted(self) -> Iterator[str]:
+        while line := self._ahead.popleft() if self._ahead else next(self._lines, ""):
+            self.line += 1
+            yield line
+
+    def __next__(self) -> Row:
+        try:
+            cells = next(cells for cells in self._reader if any(map(str.strip, cells)))
+        except csv.Error as error:
+            where = f"line {self.line} of {self.path}"
+            raise InputError(f"{where} is not a table's: {error}") from error
+        return Row(self.line, cells)
+
+    def ahead(self, count: int) -> Sequence[str]:
+        """The next `count` lines, which still come as rows unless `skip` is called."""
+        self._ahead.extend(itertools.islice(self._lines, max(count - len(self._ahead), 0)))
+        return self._ahead
+
+    def skip(self) -> None:
+        """Pass over the lines that `ahead` gave."""
+        self.line += len(self._ahead)
+        self._ahead.clear()
 
 
 def _fitness(head: list[str], separator: str) -> tuple[bool, int]:
     """Whether most lines, a header too, split evenly; and the numbers in the last few of those."""
-    bare = (_QUOTED.sub(_stand_in, line).strip(" \n") for line in head)
-    rows = [line.split(None if separator == " " else separator) for line in bare if line.strip()]
-    if not rows or (separator == " " and any("\t" in line for line in head[len(head) // 2 :])):
+    bare = (_QUOTED.sub(_stand_in, line) if '"' in line else line for line in head)
+    lines = [line.strip(" \n") for line in bare if line and not line.isspace()]
+    if not lines or (separator == " " and any("\t" in line for line in head[len(head) // 2 :])):
         return False, 0
-    width = Counter(map(len, rows[len(rows) // 2 :][::-1])).most_common(1)[0][0]
-    even = [cells for cells in rows if len(cells) == width][-5:]
-    numbers = sum(is_number(cell) for cells in even for cell in cells[:100])
+    mark = None if separator == " " else separator
+    widths = [line.count(mark) + 1 if mark else len(line.split()) for line in lines]
+    width = Counter(widths[len(lines) // 2 :][::-1]).most_common(1)[0][0]
+    even = [line for line, own in zip(lines, widths, strict=True) if own == width][-5:]
+    numbers = sum(is_number(cell) for line in even for cell in line.split(mark, 100)[:100])
     # Names with blanks and numbers in them must not outvote a true separator.
     return width > 1, numbers * (separator != " " or numbers > 0.6 * len(even) * min(width, 100))
 
@@ -135,7 +159,8 @@ def _spreadsheet(path: Path, sheet: str | None) -> Iterator[Row]:
     dated = []
     for line, cells in enumerate(filled[0].iter_rows() if filled else (), 1):
         dated += [cell for cell in cells[:1] if isinstance(cell, datetime.date)]
-        yield Row(line, [_as_typed(cell) for cell in cells])
+        if any(map(str.strip, texts := [_as_typed(cell) for cell in cells])):
+            yield Row(line, texts)
     if dated:
         warnings.warn(
             f"{path} has dates for names ({listed(dated)}), as Excel makes of genes such as SEPT2",

@@ -2,8 +2,8 @@
 
 import itertools
 import re
-import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +11,13 @@ import numpy as np
 
 from daskcorr.errors import InputError, listed
 from daskcorr.io.formats.grids import Row
-from daskcorr.io.formats.numbers import is_missing, is_number, is_word
+from daskcorr.io.formats.numbers import count_words, is_missing, is_number, is_word
 from daskcorr.io.formats.options import Reading, flag
+from daskcorr.types import Array
 
 _IDS = re.compile(
     r"(.*[\W_])?(g?ids?|names?|genes?|geneid|symbol|entrez(id)?|probe(set)?|samples?|cells?"
-    r"|patient|subject|features?|index|ref|time)",
+    r"|patient|subject|features?|index|ref|time|m/?z|wave(length|number)|ppm)",
     re.I,
 )
 _ROW_NUMBERS = ("", "#", "index", "unnamed: 0", "x", "no", "no.")
@@ -42,6 +43,16 @@ class Layout:
     notes: list[int]
     numbers: list[int]
 
+    @property
+    def beside(self) -> list[int]:
+        """The notes, and then the names."""
+        return self.notes + ([] if self.names is None else [self.names])
+
+    @property
+    def spare(self) -> list[int]:
+        """The columns that hold nothing."""
+        return sorted({*range(self.width)} - {*self.numbers, *self.beside})
+
     def heading(self, column: int) -> str:
         """A column's heading, or else its number."""
         return self.headings[column] if self.headings else str(column + 1)
@@ -49,7 +60,7 @@ class Layout:
 
 def filled(cells: list[str]) -> int:
     """How many cells hold anything."""
-    return len(cells) - [cell.strip() for cell in cells].count("")
+    return len(cells) - list(map(str.strip, cells)).count("")
 
 
 def find(path: Path, head: list[Row], reading: Reading) -> Layout:
@@ -73,7 +84,7 @@ def find(path: Path, head: list[Row], reading: Reading) -> Layout:
     titles = headings or [str(column + 1) for column in range(width)]
     if len(titles) != width:
         raise uneven(path, rows[0]._replace(cells=[""] * width), len(titles))
-    used = [j for j in range(width) if filled(list(columns[j])) or (headings and headings[j])]
+    used = [j for j in range(width) if (headings and headings[j]) or filled(list(columns[j]))]
     names = _names_column(path, used, columns, titles, headings is not None, reading)
     aside = {_column(path, name, titles) for name in reading.metadata}
     aside |= {j for j in used[:1] if titles[j].casefold() in _ROW_NUMBERS and names is not None}
@@ -129,7 +140,7 @@ def completed(header: list[str], columns: list[tuple[str, ...]]) -> list[str]:
 
 
 def _is_text(cells: tuple[str, ...]) -> bool:
-    words = sum(map(is_word, cells))
+    words = count_words(cells)
     return 2 * words > len(cells) or 2 < words == sum(not is_missing(cell) for cell in cells)
 
 
@@ -140,14 +151,18 @@ def _column(path: Path, name: str, titles: list[str]) -> int:
     raise InputError(f"{path} has no column {name!r}; it has {listed(titles)}")
 
 
-def _rises(cells: tuple[str, ...] | list[str]) -> bool:
+def _steps(cells: Sequence[str]) -> Array:
+    return np.diff([float(cell.replace(",", ".")) for cell in cells])
+
+
+def _rises(cells: Sequence[str]) -> bool:
     try:
-        return bool((np.diff([float(cell.replace(",", ".")) for cell in cells]) > 0).all())
+        return bool((_steps(cells) > 0).all())
     except ValueError:
         return False
 
 
-def _have_fractions(cells: tuple[str, ...] | list[str]) -> bool:
+def _have_fractions(cells: Sequence[str]) -> bool:
     """Whole numbers may be ids, and a few fractions among them time points."""
     return 2 * sum("." in cell or "," in cell for cell in cells) > len(cells)
 
@@ -171,13 +186,8 @@ def _names_column(
     if has_header and (not title or _IDS.fullmatch(title)):
         return first
     is_axis = len(cells) > 8 and _rises(cells)
-    if has_header and is_axis:
-        warnings.warn(
-            f"the rising column {titles[first]!r} of {path} was taken for the rows' names; "
-            "if it is data, say names='none' (--names none)",
-            stacklevel=2,
-        )
-        return first
+    if has_header and is_axis and np.ptp(steps := _steps(cells)) <= 1e-6 * steps[0]:
+        return first  # with uneven steps, the rows may have been sorted by their first value
     is_data = _have_fractions(cells) or (len({*cells}) < len(cells) and not has_header)
     if is_data and not (texts or is_axis):
         return None
@@ -208,9 +218,10 @@ def _check_header(
             "header=True or False (--header or --no-header)"
         )
     between = [j for j in notes if numbers[0] < j < numbers[-1]]
-    if between and len(few := [j for j in numbers if j < between[-1]]) < len(numbers) / 2:
-        warnings.warn(
-            f"the columns {listed([headings[j] for j in few])} of {path} stand among annotations "
-            f"but hold numbers, so they are data; set any aside with {flag('metadata')}",
-            stacklevel=2,
+    few = [j for j in numbers if between and j < between[-1]]
+    if few and len(few) < len(numbers) / 2 and not reading.metadata:
+        raise InputError(
+            f"the columns {listed([headings[j] for j in few])} of {path} hold numbers but stand "
+            f"among annotations, so they could be either; name the annotations with "
+            f"{flag('metadata')}, or only {headings[between[-1]]!r} if those are data"
         )

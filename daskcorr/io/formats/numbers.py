@@ -1,7 +1,8 @@
 """Cells as numbers, however a spreadsheet or a locale has written them."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from daskcorr.types import Array
 MISSING = frozenset(
     ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", ".", "-", "--", "?"]
 )
+SPELLINGS = frozenset(case(word) for word in MISSING for case in (str, str.upper, str.title))
 _MINUS = "\N{MINUS SIGN}"
 _NUMBER = re.compile(rf"[-+{_MINUS}]?((\d+([.,]\d+)*\.?|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.I)
 # What was meant as a number, and is no annotation even if nothing in its column can be read.
@@ -38,6 +40,15 @@ def is_word(cell: str) -> bool:
     return not (is_missing(cell) or is_number(cell) or _NEARLY.fullmatch(cell.strip()))
 
 
+def count_words(cells: Sequence[str]) -> int:
+    """How many of the cells are words."""
+    with contextlib.suppress(ValueError):
+        if "_" not in "".join(cells):  # Python would read 1_2 as 12
+            sum(map(float, filter(None, cells)))
+            return 0
+    return sum(map(is_word, cells))
+
+
 class Numbers:
     """Reads the cells of one file, whose `decimal` mark is settled by the first that shows it."""
 
@@ -54,7 +65,8 @@ class Numbers:
             try:
                 if other in text or "_" in text:  # Python would read 1_2 as 12
                     raise ValueError
-                values[i] = text.replace(",", ".").split("\t") if other == "." else cells
+                plain = text.replace(",", ".").split("\t") if other == "." else cells
+                values[i] = ["nan" if cell in SPELLINGS else cell for cell in plain]
             except ValueError:
                 values[i] = [self._one(cell, place, i, j) for j, cell in enumerate(cells)]
         return values
@@ -63,7 +75,7 @@ class Numbers:
         self, rows: list[list[str]], texts: list[str], place: Callable[[int, int], str]
     ) -> None:
         if not any("," in text for text in texts):
-            has_points = any(re.search(r"\d\.|\.\d", text) for text in texts)
+            has_points = any("." in text and re.search(r"\d\.|\.\d", text) for text in texts)
             self.decimal = "." if has_points else None
             return
         doubt = None

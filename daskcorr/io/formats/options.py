@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from daskcorr.errors import InputError, one_of
-from daskcorr.io.table import AXES
+from daskcorr.io.names import AXES
 
 
 def flag(name: str) -> str:

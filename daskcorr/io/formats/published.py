@@ -20,7 +20,7 @@ _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 def read_gct(path: Path, reading: Reading) -> Table:
     """Version 1.2, or 1.3 with its rows and columns of annotations."""
     reading.require_rows(path, "var")
-    rows = _filled(path)
+    rows = _rows(path)
     top = list(itertools.islice(rows, 3))
     try:
         sizes = [int(cell) for cell in top[1].cells if cell.strip()]
@@ -31,7 +31,7 @@ def read_gct(path: Path, reading: Reading) -> Table:
     notes = [row.cells for row in itertools.islice(rows, about_samples)]
     first = 1 + about_genes
     how = replace(reading, rows="var", names=header[0], header=True, metadata=header[1:first])
-    table = tables.from_rows(path, itertools.chain(top[2:], rows), how)
+    table = tables.from_rows(path, itertools.chain(top[2:], rows), how, rows)
     if table.shape != (samples, genes):
         raise InputError(
             f"{path} says it has {genes:,} genes and {samples:,} samples, but holds "
@@ -40,9 +40,8 @@ def read_gct(path: Path, reading: Reading) -> Table:
     return _described(path, table, {cells[0]: cells[first : first + samples] for cells in notes})
 
 
-def _filled(path: Path) -> Iterator[Row]:
-    rows = grids.split(path, grids.lines_of(path), "\t")
-    return (row for row in rows if any(map(str.strip, row.cells)))
+def _rows(path: Path) -> grids.TextRows:
+    return grids.TextRows(path, grids.lines_of(path), "\t")
 
 
 def _described(path: Path, table: Table, notes: dict[str, list[str]]) -> Table:
@@ -62,7 +61,7 @@ def is_series_matrix(path: Path) -> bool:
 def read_series_matrix(path: Path, reading: Reading) -> Table:
     """Each `!Sample_` row, and each `name: value` among the characteristics, is an annotation."""
     reading.require_rows(path, "var")
-    rows, notes = _filled(path), dict[str, list[str]]()
+    rows, notes = _rows(path), dict[str, list[str]]()
     for row in itertools.takewhile(lambda row: row.cells[0].lower() != _BEGIN, rows):
         if row.cells[0].startswith("!Sample_"):
             _note(notes, row.cells[0].removeprefix("!Sample_"), row.cells[1:])
@@ -74,7 +73,7 @@ def read_series_matrix(path: Path, reading: Reading) -> Table:
             "take the counts from the series' supplementary files"
         )
     how = replace(reading, rows="var", names=top[0].cells[0].strip(), header=True)
-    return _described(path, tables.from_rows(path, itertools.chain(top, body), how), notes)
+    return _described(path, tables.from_rows(path, itertools.chain(top, body), how, rows), notes)
 
 
 def _note(notes: dict[str, list[str]], name: str, cells: list[str]) -> None:

@@ -12,14 +12,15 @@ import pandas as pd
 from daskcorr.errors import InputError, listed
 from daskcorr.io.formats import grids, layout, published, tables
 from daskcorr.io.formats.numbers import is_number
-from daskcorr.io.table import Table, is_unnamed
+from daskcorr.io.names import is_unnamed
+from daskcorr.io.table import Table
 from daskcorr.io.text import unprotected
 from daskcorr.runtime.locations import located
 
 
 def read_sheet(path: Path) -> pd.DataFrame:
     """A table as text, without titles. A single column has no header taken off it."""
-    rows = [row for row in grids.rows_of(path) if layout.filled(row.cells)]
+    rows = list(grids.rows_of(path))
     if len(rows) < 2:
         raise InputError(f"{path} is empty, or only a header")
     wide = [row for row in rows if layout.filled(row.cells) > 1]

@@ -1,9 +1,11 @@
 """Plain tables: text and spreadsheets, read in pieces, and Parquet."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,59 +13,73 @@ from scipy import sparse
 
 from daskcorr.errors import InputError
 from daskcorr.io import blocks, objects
-from daskcorr.io.formats import grids, layout
+from daskcorr.io.formats import bulk, grids, layout
 from daskcorr.io.formats.grids import Row
 from daskcorr.io.formats.numbers import Numbers, is_missing, is_number, is_word
 from daskcorr.io.formats.options import Reading
+from daskcorr.io.names import no_notes
 from daskcorr.io.table import Table
 from daskcorr.runtime import memory
 from daskcorr.types import Array
 
-_PIECE = 2**19
+_PIECE, _BULK = 2**19, 4
 # A table of more cells than this, mostly zeros, is held sparse.
 _SPARSE_FROM, _SPARSE_BELOW = 2**24, 0.2
 _TOTALS = ("total", "totals", "sum", "grand total")
 _WAY_OUT = "save it as h5ad or zarr, which are streamed"
 
 
-def from_rows(path: Path, rows: Iterator[Row], reading: Reading) -> Table:
-    """The table in rows of cells. `reading.rows` says what its rows are."""
-    rows = (row for row in rows if any(map(str.strip, row.cells)))
+def from_rows(path: Path, rows: Iterator[Row], reading: Reading, origin: Iterator[Row]) -> Table:
+    """The table in `rows`, which are some of `origin`. `reading.rows` says what they are."""
     head = grids.head_of(rows, lambda row: 8 * len(row.cells))
     found = layout.find(path, head, reading)
-    body = _checked(path, itertools.chain(head[found.start :], rows), found)
-    titles = found.headings and [found.headings[j] for j in found.numbers]
+    head, titles = head[found.start :], found.headings and [found.heading(j) for j in found.numbers]
     across = _names(titles, len(found.numbers))
-    numbers, labels, parts = Numbers(path, reading.decimal), list[list[str]](), list[Array]()
-    take = operator.itemgetter(*found.numbers, found.numbers[0])  # always a tuple
-    beside, cells = found.notes + ([] if found.names is None else [found.names]), 0
-    while piece := list(itertools.islice(body, max(_PIECE // found.width, 1))):
-        while not parts and reading.rows == "var" and piece and _annotates(piece[0], found):
-            about = piece.pop(0).cells
-            across[about[found.names or 0].strip()] = typed(take(about)[:-1]).array
-        if not piece:
-            continue
-
-        def place(i: int, j: int, piece: list[Row] = piece) -> str:
-            name = None if found.names is None else piece[i].cells[found.names].strip()
-            row = f"row {name!r}" if name else f"line {piece[i].line}"
-            return f"{row}, column {found.heading(found.numbers[j])!r}"
-
-        values = numbers.of([list(take(row.cells)[:-1]) for row in piece], place)
-        labels += ([row.cells[j].strip() for j in beside] for row in piece)
-        if (cells := cells + values.size) > _SPARSE_FROM:
-            values = _compact(values)
-        parts.append(values)
+    for row in _checked(path, head, found, None, len(head)) if reading.rows == "var" else ():
+        if not _annotates(row, found):
+            break
+        about = typed(row.cells[j] for j in found.numbers).array
+        across[head.pop(0).cells[found.names or 0].strip()] = about
+    parts, columns, cells = list[Array](), [list[str]() for _ in found.beside], 0
+    for values, texts in _pieces(Numbers(path, reading.decimal), head, rows, found, origin):
+        for column, more in zip(columns, texts, strict=True):
+            column += more
+        parts.append(_compact(values) if (cells := cells + values.size) > _SPARSE_FROM else values)
         memory.require(2 * sum(map(blocks.nbytes, parts)), f"the table in {path.name}", _WAY_OUT)
     if not parts:
         raise InputError(f"{path} holds names but no values")
-    columns = list(zip(*labels, strict=True))
-    down = _names(None if found.names is None else columns[-1], len(labels))
+    down = _names(None if found.names is None else columns[-1], cells // len(found.numbers))
     for j, column in zip(found.notes, columns, strict=False):
         down[found.heading(j) or f"column_{j + 1}"] = typed(column).array
     refuse_total(path, "row", down.index)
     refuse_total(path, "column", across.index)
     return oriented(blocks.joined(parts), down, across, reading.oriented(path))
+
+
+def _pieces(
+    numbers: Numbers, head: list[Row], rest: Iterator[Row], found: layout.Layout, origin: Any
+) -> Iterator[tuple[Array, list[list[str]]]]:
+    """The body's numbers, and its cells in the columns `found.beside`, some rows at a time."""
+    rows, count, last = itertools.chain(head, rest), max(len(head), 1), None
+    take = operator.itemgetter(*found.numbers, found.numbers[0])  # always a tuple
+    while piece := _checked(numbers.path, rows, found, last, count):
+        cells = [list(take(row.cells)[:-1]) for row in piece]
+        yield (
+            numbers.of(cells, functools.partial(_place, piece, found)),
+            [[row.cells[j].strip() for row in piece] for j in found.beside],
+        )
+        count, last = max(_PIECE // found.width, 1), piece[-1].line
+        while isinstance(origin, grids.TextRows) and (
+            ordinary := bulk.read(origin, _BULK * count, found, numbers.decimal)
+        ):
+            yield ordinary
+            last = origin.line
+
+
+def _place(piece: list[Row], found: layout.Layout, i: int, j: int) -> str:
+    name = None if found.names is None else piece[i].cells[found.names].strip()
+    row = f"row {name!r}" if name else f"line {piece[i].line}"
+    return f"{row}, column {found.heading(found.numbers[j])!r}"
 
 
 def refuse_total(path: Path, kind: str, names: pd.Index) -> None:
@@ -81,8 +97,7 @@ def oriented(values: Array, down: pd.DataFrame, across: pd.DataFrame, rows: str)
 
 
 def _names(names: Iterable[str] | None, count: int) -> pd.DataFrame:
-    index = pd.RangeIndex(count) if names is None else pd.Index(list(names), dtype=object)
-    return pd.DataFrame(index=index)
+    return no_notes(count if names is None else pd.Index(list(names), dtype=object))
 
 
 def typed(cells: Iterable[str]) -> pd.Series:
@@ -105,11 +120,11 @@ def _annotates(row: Row, found: layout.Layout) -> bool:
     return len(cells) > 2 and any(map(is_word, cells)) and not any(map(is_number, cells))
 
 
-def _checked(path: Path, rows: Iterable[Row], found: layout.Layout) -> Iterator[Row]:
-    """The rows, but for notes that stand apart below the last."""
-    used = {*found.numbers, *found.notes, found.names}
-    spare = [j for j in range(found.width) if j not in used]
-    last, notes = None, list[Row]()
+def _checked(
+    path: Path, rows: Iterable[Row], found: layout.Layout, last: int | None, count: int
+) -> list[Row]:
+    """About `count` rows after the line `last`, but for notes that stand apart at the end."""
+    spare, kept, notes = found.spare, list[Row](), list[Row]()
     for row in rows:
         is_apart = notes or (last is not None and row.line > last + 1)
         if is_apart and layout.filled(row.cells) == 1 < len(found.numbers) + len(found.notes):
@@ -122,8 +137,11 @@ def _checked(path: Path, rows: Iterable[Row], found: layout.Layout) -> Iterator[
                 raise InputError(f"column {stray[0]} of the table in {path} has no heading")
             if found.names is not None and not one.cells[found.names].strip():
                 raise InputError(f"the row in line {one.line} of {path} has no name; give it one")
-            yield one
+            kept.append(one)
         last, notes = row.line, []
+        if len(kept) >= count:
+            break
+    return kept
 
 
 def _compact(values: Array) -> Array:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.io
+import scipy
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed
-from daskcorr.io import annotated, staging
+from daskcorr.io import annotated, elements, spooling
 from daskcorr.io.formats import grids
 from daskcorr.io.formats.options import Reading, flag
+from daskcorr.io.names import no_notes
 from daskcorr.io.table import Table
 from daskcorr.runtime import memory
 from daskcorr.types import Array
@@ -49,7 +50,7 @@ def _beside(matrix: Path, *kinds: str) -> list[list[str]]:
 def read_matrix_market(path: Path, reading: Reading) -> Table:
     """A matrix of genes by cells with its two lists. One past the budget goes to scratch files."""
     genes = pd.DataFrame(_beside(path, "features", "genes"), dtype=object)
-    cells = pd.DataFrame(index=pd.Index([row[0] for row in _beside(path, "barcodes")]))
+    cells = no_notes(pd.Index([row[0] for row in _beside(path, "barcodes")]))
     shape = len(cells), len(genes)
     with grids.opened(path, "rb") as file:
         banner = file.readline()
@@ -66,7 +67,7 @@ def read_matrix_market(path: Path, reading: Reading) -> Table:
         if memory.fits(40 * entries, local=True):
             table = Table(_gathered(list(pieces), shape), cells.copy, genes)
         else:
-            table = staging.scattered(pieces, shape, 8 * entries, cells.copy)
+            table = spooling.scattered(pieces, shape, 8 * entries, cells.copy)
     kinds = genes[2] if genes.shape[1] > 2 else None
     return _of_genes(table, genes.get(1, genes[0]), genes[0], kinds)
 
@@ -115,8 +116,8 @@ def read_hdf5(path: Path, reading: Reading) -> Table:
             if key == "matrix"
             else (text("gene_names"), text("genes"), None, None)
         )
-        cells = pd.DataFrame(index=pd.Index(text("barcodes")))
-    values, nbytes = annotated.lazy_matrix(path, key, ("csr_matrix", (len(cells), len(names))))
+        cells = no_notes(pd.Index(text("barcodes")))
+    values, nbytes = elements.lazy_matrix(path, key, ("csr_matrix", (len(cells), len(names))))
     table = _of_genes(Table(values, cells.copy, cells, stored_bytes=nbytes), names, ids, kinds)
     if genomes is None or reading.genome is None:
         return table

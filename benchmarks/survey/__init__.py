@@ -1,0 +1,1 @@
+"""Every public feature through each interface, on many kinds of input, beside a peer."""
