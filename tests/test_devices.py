@@ -8,6 +8,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 import daskcorr as dc
+from daskcorr.metrics import get_metric
 from daskcorr.pairwise import on_device, reuse
 from tests import oracles
 
@@ -34,7 +35,7 @@ def awkward(rng, length):
     return values.astype(np.float32)
 
 
-@pytest.mark.parametrize("metric", dc.metric_names())
+@pytest.mark.parametrize("metric", [x for x in dc.metric_names() if get_metric(x).on_device])
 def test_every_metric_keeps_its_precision(metric, device, rng):
     for length, dtype in ((9, "float32"), (300, "float32"), (2_100, "float32"), (40, "float64")):
         if length > 300 and "kendall" in metric:

@@ -194,11 +194,3 @@ def test_faults_are_named(streamed, tmp_path, rng):
         list(dc.nn.loader(CONTAINERS["zarr_csr"](values, tmp_path), igtd))
     with pytest.raises(ValueError, match="rank must be below"):
         dc.nn.loader(values, igtd, rank=2, world_size=2)
-
-
-def test_windows_that_come_together_give_the_same_batches():
-    def batches(together):
-        windows = ordering.Order(20_001, 2**20, 100, seed=3, together=together).windows(0)
-        return [rows.tolist() for one in windows for rows in np.split(one.rows, one.edges[1:-1])]
-
-    assert batches(1) == batches(2) == batches(3)

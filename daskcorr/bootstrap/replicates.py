@@ -1,5 +1,6 @@
 """Clustering each replicate from scratch, and keeping only a short row of what came of it."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -21,6 +22,8 @@ from daskcorr.types import Array, PathLike
 
 METHODS = ("pam", *pam.METHODS, *linkage.METHODS)
 _LONGEST_BATCH_SECONDS = 20
+# With less work in a replicate, threads lose more in passing the interpreter's lock than they gain.
+_WORTH_THREADS = 3e-4
 
 
 class Outcome(Protocol):
@@ -149,15 +152,16 @@ def _run(
             keep(_batch(source, outcome, draws, slice(number, number + 1)))
         return
     size = source.n if is_tree else min(source.n, pam.FAST_UP_TO)
-    each = 1e-3 + size**2 * (
-        source.pair_seconds if draws.recipe else min(source.pair_seconds, 2e-9)
-    )
+    work = size**2 * (source.pair_seconds if draws.recipe else min(source.pair_seconds, 2e-9))
+    each = 1e-3 + work
     step = -(-left // tiling.task_count(left * each))
     if place.client():  # long batches, since each makes the matrix beside its work
         source = (isinstance(source, InMemory) and source.cheaper) or source
         step = max(step, min(-(-left // place.slots()), int(_LONGEST_BATCH_SECONDS / each)))
     batches = tiling.spans(draws.count, max(step, 1), first)
-    run(_batch, batches, source, outcome, draws, consume=keep)
+    is_serial = work < _WORTH_THREADS and not place.client()
+    with place.as_task(memory.configured()) if is_serial else contextlib.nullcontext():
+        run(_batch, batches, source, outcome, draws, consume=keep)
 
 
 def _batch(source: Source, outcome: Outcome, draws: Draws, batch: slice) -> Array:

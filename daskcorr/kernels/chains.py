@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskcorr.kernels import lanes
-from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.kernels.compiling import borrowing_kernel, inlined, kernel
 from daskcorr.kernels.merging import AVERAGE, WARD, WEIGHTED, merged, set_rule
 from daskcorr.types import Array
 
@@ -28,7 +28,8 @@ class Chain(NamedTuple):
 
     Cluster x's row is `pool[home[x]]` (-1 if absent), and has `seen[x]` of the merges. A merged
     cluster takes the place of the second of its pair; the first's size becomes 0. `counts` holds
-    the MERGES made, the LENGTH of `stack`, and the SPARE rows at the start of `free`.
+    the MERGES made, the LENGTH of `stack`, and the SPARE rows at the start of `free`. `line`
+    is room for one block of lanes.
     """
 
     pool: Array
@@ -44,6 +45,7 @@ class Chain(NamedTuple):
     rule: Array
     counts: Array
     scale: Array
+    line: Array
 
     @classmethod
     def over(cls, pool: Array, sizes: Array, largest: float) -> "Chain":
@@ -59,7 +61,8 @@ class Chain(NamedTuple):
         )
         log = np.empty((n - 1, 2), np.uint32), np.empty(n - 1), np.empty((n - 1, 3), dtype)
         stack, counts = (np.empty(n, np.intp), np.zeros(n, bool)), np.array([0, 0, len(pool)])
-        return cls(pool, sizes.astype(dtype), *rows, *stack, *log, counts, scale)
+        line = np.empty((1, lanes.LINE_BYTES // dtype.itemsize), dtype)
+        return cls(pool, sizes.astype(dtype), *rows, *stack, *log, counts, scale, line)
 
 
 @inlined
@@ -70,7 +73,7 @@ def _replay(method: int, row: Array, size: float, pairs: Array, rule: Array) -> 
         row[gone] = np.inf
 
 
-@kernel
+@borrowing_kernel
 def _catch_up(method: int, row: Array, size: float, pairs: Array, rule: Array) -> None:
     if method in (AVERAGE, WEIGHTED):  # compiled apart, with no branch in its loop
         _replay(AVERAGE, row, size, pairs, rule)
@@ -78,13 +81,13 @@ def _catch_up(method: int, row: Array, size: float, pairs: Array, rule: Array) -
         _replay(method, row, size, pairs, rule)
 
 
-@kernel
+@borrowing_kernel
 def _merge_rows(method: int, gone: Array, kept: Array, sizes: Array, rule: Array) -> None:
     for j in range(len(kept)):
         kept[j] = merged(method, gone[j], kept[j], sizes[j], rule, 0)
 
 
-@kernel
+@borrowing_kernel
 def _nearest(rows: Array, i: int, best: int, line: Array) -> int:
     """The first least entry of a row, unless entry `best` is as small."""
     n, width = rows.shape[1], lanes.width(rows)
@@ -125,14 +128,14 @@ def spanning_path(matrix: Array) -> tuple[Array, Array]:
     return order, lengths
 
 
-@kernel
+@borrowing_kernel
 def release(chain: Chain, x: int) -> None:
     """Give up the row of cluster x."""
     chain.free[chain.counts[SPARE]], chain.home[x] = chain.home[x], -1
     chain.counts[SPARE] += 1
 
 
-@kernel
+@borrowing_kernel
 def install(method: int, chain: Chain, x: int, distances: Array, seen: int, in_place: bool) -> None:
     """Give cluster x its row: its `distances` after the first `seen` merges."""
     chain.counts[SPARE] -= 1
@@ -147,15 +150,16 @@ def install(method: int, chain: Chain, x: int, distances: Array, seen: int, in_p
     row[x] = np.inf
 
 
-@kernel
+@borrowing_kernel
 def restore(chain: Chain, x: int, row: Array) -> None:
     """Give cluster x back the row that it had when that was released."""
     chain.counts[SPARE] -= 1
     chain.home[x] = chain.free[chain.counts[SPARE]]
-    chain.pool[chain.home[x]] = row
+    for j in range(len(row)):
+        chain.pool[chain.home[x], j] = row[j]
 
 
-@kernel
+@borrowing_kernel
 def _merge(method: int, chain: Chain, gone: int, kept: int) -> None:
     pool, home, sizes, t = chain.pool, chain.home, chain.sizes, chain.counts[MERGES]
     height = pool[home[kept], gone]
@@ -169,7 +173,7 @@ def _merge(method: int, chain: Chain, gone: int, kept: int) -> None:
     release(chain, gone)
 
 
-@kernel
+@borrowing_kernel
 def advance(method: int, chain: Chain, matrix: Array) -> int:
     """Merge until one cluster is left, and return -1; or else the cluster whose row is needed.
 
@@ -177,7 +181,6 @@ def advance(method: int, chain: Chain, matrix: Array) -> int:
     """
     pool, home, stack, counts = chain.pool, chain.home, chain.stack, chain.counts
     in_place, lowest, reciprocal = pool.ctypes.data == matrix.ctypes.data, 0, False
-    line = np.empty((1, lanes.width(pool)), pool.dtype)
     while counts[MERGES] < len(home) - 1:
         while chain.sizes[lowest] == 0:
             lowest += 1
@@ -196,7 +199,7 @@ def advance(method: int, chain: Chain, matrix: Array) -> int:
             chain.on_stack[x] = chain.on_stack[y] = False
             _merge(method, chain, min(x, y), max(x, y))
             continue
-        y = _nearest(pool, home[x], stack[depth - 2] if depth > 1 else x, line)
+        y = _nearest(pool, home[x], stack[depth - 2] if depth > 1 else x, chain.line)
         # Rows that were computed afresh may round a tie differently, and point further back.
         reciprocal = chain.on_stack[y]
         if not reciprocal:

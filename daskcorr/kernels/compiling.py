@@ -48,6 +48,11 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc"})
 
 
+def borrowing_kernel(function: Function) -> Function:
+    """Compile a kernel that makes no array, and so need not count references to those it has."""
+    return _compile(function, fastmath=False, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
     """Compile a helper into its callers, where its lanes stay in registers."""
     return _compile(function, fastmath=False, forceinline=True)

@@ -16,7 +16,7 @@ distances to them. Slot -1 means that the point has no terms in the table yet.
 import numpy as np
 
 from daskcorr.kernels import lanes
-from daskcorr.kernels.compiling import kernel, summing_kernel
+from daskcorr.kernels.compiling import borrowing_kernel, kernel, summing_kernel
 from daskcorr.types import Array
 
 # Losses closer than this, relatively, are tied.
@@ -24,7 +24,7 @@ TIE = 1e-12
 _GROUP = 8  # rows read side by side; their second reading comes from cache
 
 
-@kernel
+@borrowing_kernel
 def _add_run(
     table: Array, matrix: Array, lines: Array, left: int, slot: int, terms: Array, sign: float
 ) -> None:
@@ -97,7 +97,7 @@ def changes(
     return points[:found], pairs, terms
 
 
-@kernel
+@borrowing_kernel
 def _offer(slots: Array, reach: Array, i: int, slot: int, d: float) -> None:
     if d < reach[0, i]:
         slots[1, i], reach[1, i] = slots[0, i], reach[0, i]
@@ -179,7 +179,7 @@ def _best_swap(table: Array, medoids: Array, slack: float) -> tuple[int, int]:
     return int(candidate), slot
 
 
-@kernel
+@borrowing_kernel
 def _replace(to_medoids: Array, slots: Array, reach: Array, slot: int) -> None:
     """Bring the state up to date, now that row `slot` of `to_medoids` is another medoid's."""
     for i in range(to_medoids.shape[1]):

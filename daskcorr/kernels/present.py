@@ -6,7 +6,7 @@ Every formula is symmetric to the bit in its two profiles.
 
 import numpy as np
 
-from daskcorr.kernels.compiling import inlined, kernel
+from daskcorr.kernels.compiling import borrowing_kernel, inlined, kernel
 from daskcorr.types import Array
 
 PEARSON, COSINE, SPEARMAN, BICOR, KENDALL = range(5)
@@ -15,7 +15,7 @@ FEWEST = 3
 _CANCELLED = 1e-4
 
 
-@kernel
+@borrowing_kernel
 def _shared(x: Array, order: Array, y: Array, kept: Array) -> int:
     """Put the features that both have in `kept`, in the order of x, and count them."""
     count = 0
@@ -25,7 +25,7 @@ def _shared(x: Array, order: Array, y: Array, kept: Array) -> int:
     return count
 
 
-@kernel
+@borrowing_kernel
 def _centre(x: Array, kept: Array, out: Array) -> None:
     mean = 0.0
     for k in kept:
@@ -35,7 +35,7 @@ def _centre(x: Array, kept: Array, out: Array) -> None:
         out[k] -= mean
 
 
-@kernel
+@borrowing_kernel
 def _rank(x: Array, kept: Array, out: Array) -> None:
     start = 0
     for stop in range(1, len(kept) + 1):
@@ -45,7 +45,7 @@ def _rank(x: Array, kept: Array, out: Array) -> None:
             start = stop
 
 
-@kernel
+@borrowing_kernel
 def _biweight(x: Array, kept: Array, out: Array) -> None:
     """Deviations from the median, weighted down to nothing at nine MADs; Pearson's if that is 0."""
     n = len(kept)
@@ -74,7 +74,7 @@ def biweights(block: Array, order: Array) -> Array:
     return out
 
 
-@kernel
+@borrowing_kernel
 def _scores(kind: int, x: Array, kept: Array, out: Array) -> None:
     """The vector whose cosine is the correlation: 0 at the features not `kept`."""
     for k in range(len(out)):
@@ -95,7 +95,7 @@ def _ratio(product: float, first: float, second: float) -> float:
     return min(max(product / np.sqrt(first * second), -1.0), 1.0) if first * second > 0 else 0.0
 
 
-@kernel
+@borrowing_kernel
 def _cosine(u: Array, v: Array) -> float:
     product = first = second = 0.0
     for k in range(len(u)):
@@ -103,7 +103,7 @@ def _cosine(u: Array, v: Array) -> float:
     return _ratio(product, first, second)
 
 
-@kernel
+@borrowing_kernel
 def _tau(x: Array, by_x: Array, y: Array, by_y: Array, level: Array, counts: Array) -> float:
     """Walk up x, counting the earlier features below and above each in y with a Fenwick tree."""
     n, levels = len(by_x), 0
@@ -184,7 +184,7 @@ def sums_where_present(values: Array, other: Array) -> Array:
     return sums
 
 
-@kernel
+@borrowing_kernel
 def _add_feature(sums: Array, values: Array, sign: float) -> None:
     count, total, squares = sums[0], sums[1], sums[2]
     for j in range(len(values)):

@@ -58,10 +58,8 @@ class Images:
         return replace(self, tables=[table.loaded() for table in self.tables])
 
     def order(self, batch_size: int, **options: Any) -> Order:
-        """An `Order` of these rows. Where two windows take no more than a dense one, they join."""
-        width = sum(self.painter.widths)
-        is_light = 2 * sum(table.nbytes for table in self.tables) <= 4 * len(self) * width
-        return Order(len(self), width, batch_size, together=1 + is_light, **options)
+        """An `Order` of these rows."""
+        return Order(len(self), sum(self.painter.widths), batch_size, **options)
 
     def batches(
         self, order: Order, epoch: int = 0, workers: int = 0

@@ -32,7 +32,7 @@ class Order:
     """For one of `ranks` processes, the batches of n rows that have `width` values each.
 
     With no `seed` the rows keep their order. If `even`, the batches differ by at most a row, so
-    that the last is not a small one. Windows come `together` at a time, which changes no batch.
+    that the last is not a small one.
     """
 
     n: int
@@ -42,7 +42,6 @@ class Order:
     even: bool = False
     rank: int = 0
     ranks: int = 1
-    together: int = 1
 
     def __post_init__(self) -> None:
         if self.n // self.ranks < len(self):
@@ -72,12 +71,10 @@ class Order:
         starts, steps = starts + backward * (sizes - 1), 1 - 2 * backward
         edges = self._edges()
         batches = max(max(_WINDOW_VALUES // self.width, _LEAST_WINDOW) // self.batch_size, 1)
-        for first in range(0, len(self), batches * self.together):
-            own = edges[first : first + batches * self.together + 1]
+        for first in range(0, len(self), batches):
+            own = edges[first : first + batches + 1]
             turns = np.arange(own[0], own[-1])
-            for part in np.split(turns, own[batches:-1:batches] - own[0]) if mixed else ():
-                rng.shuffle(part)
-            offsets, stretches = np.divmod(turns, each)
+            offsets, stretches = np.divmod(rng.permutation(turns) if mixed else turns, each)
             among_all = stretches * self.ranks + self.rank
             rows = (starts[among_all] + steps[among_all] * offsets) % self.n
             yield Window(rows, stretches, own - own[0])
