@@ -152,14 +152,14 @@ def _run(
             keep(_batch(source, outcome, draws, slice(number, number + 1)))
         return
     size = source.n if is_tree else min(source.n, pam.FAST_UP_TO)
-    work = size**2 * (source.pair_seconds if draws.recipe else min(source.pair_seconds, 2e-9))
-    each = 1e-3 + work
+    pair = source.pair_seconds if draws.recipe else min(source.pair_seconds, 2e-9)
+    each = 1e-3 + size**2 * pair
     step = -(-left // tiling.task_count(left * each))
     if place.client():  # long batches, since each makes the matrix beside its work
         source = (isinstance(source, InMemory) and source.cheaper) or source
         step = max(step, min(-(-left // place.slots()), int(_LONGEST_BATCH_SECONDS / each)))
     batches = tiling.spans(draws.count, max(step, 1), first)
-    is_serial = work < _WORTH_THREADS and not place.client()
+    is_serial = size**2 * max(pair, 2e-9) < _WORTH_THREADS and not place.client()
     with place.as_task(memory.configured()) if is_serial else contextlib.nullcontext():
         run(_batch, batches, source, outcome, draws, consume=keep)
 

@@ -15,6 +15,7 @@ from daskcorr.types import Array
 # What heaps cost for each neighbour in the end, as `Source.pair_seconds` counts time.
 _HEAP_SECONDS = 8e-7
 _LEAST_K = 8
+_KEY_BYTES = 24  # with the copies that a task makes of its result
 
 
 def pays(source: Source, k: int) -> bool:
@@ -39,6 +40,7 @@ def nearest(source: Source, k: int, journal: Journal, label: str) -> tuple[Array
 
     seconds = shape[0] * (source.n * source.pair_seconds + k * 1e-7)
     step = tiling.task_spans(shape[0], seconds, multiple=96, local=source.is_local)[0].stop
+    step = max(memory.allowance(step * k * _KEY_BYTES, 0.25) // (k * _KEY_BYTES), 1)
     tasks = tiling.spans(shape[0], step, done)
     run(_of_rows, tasks, source, k, consume=keep, label=label, local=source.is_local)
     return saved["who"], saved["values"]
