@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scanpy as sc
 from sklearn.decomposition import PCA
+from threadpoolctl import threadpool_limits
 
 import daskcorr as dc
 from tests.containers import CONTAINERS, frame
@@ -186,3 +187,12 @@ def test_filters_that_leave_nothing_say_so(counts):
         dc.Preprocessor(min_cells=900).fit(counts)
     with pytest.raises(ValueError, match="needs logged counts"):
         dc.Preprocessor(impute=True).fit(counts.X * 100)
+
+
+@pytest.mark.parametrize("shape", [(900, 600), (600, 900)])
+def test_components_do_not_depend_on_the_cores(shape, rng):
+    values, found = rng.normal(size=shape), []
+    for cores in (1, 2):
+        with threadpool_limits(cores):
+            found.append(dc.Preprocessor(n_pcs=20).fit(values).components_)
+    assert np.array_equal(*found)

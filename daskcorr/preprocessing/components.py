@@ -62,7 +62,8 @@ def principal_components(
         centre = values.mean(axis=0)
         values -= centre
         squares, scores = _leading(_cross_product(values.T), count)
-        components = np.linalg.qr((scores @ values).T)[0].T
+        with serial_blas():
+            components = np.linalg.qr((scores @ values).T)[0].T
     largest = components[np.arange(count), np.abs(components).argmax(axis=1)]
     return centre, components * np.sign(largest)[:, None], np.maximum(squares, 0) / (n - 1)
 
@@ -93,6 +94,7 @@ def _block_sums(steps: Projection, near_mean: Array, block: Array) -> _Sums:
     return total
 
 
+@serial_blas()  # its last bits would depend on the number of cores
 def _leading(products: Array, count: int) -> tuple[Array, Array]:
     """The largest eigenvalues of a symmetric matrix, descending, and their vectors as rows."""
     n = len(products)
