@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
+import numcodecs
 import numpy as np
 import xarray as xr
 import zarr
@@ -117,6 +119,19 @@ def create_array(root: Any, name: str, dims: Sequence[Any], **layout: Any) -> An
         **layout,
     )
     return array.with_config({"write_empty_chunks": True})
+
+
+def read_chunk(file: Path, array: Any) -> tuple[Array, int]:
+    """A chunk of numbers from `create_array`, and its checksum. zarr would copy it twice more."""
+    packed, values = file.read_bytes(), np.empty(array.chunks, array.dtype.newbyteorder("<"))
+    body, checksum = packed[:-4], int.from_bytes(packed[-4:], "little")
+    if (
+        google_crc32c.value(body) != checksum
+        or int.from_bytes(body[4:8], "little") != values.nbytes
+    ):
+        raise ValueError("its checksum or its size is wrong")
+    numcodecs.Blosc().decode(body, values)
+    return values, checksum
 
 
 def write_variables(root: Any, variables: Mapping[Any, xr.Variable]) -> None:

@@ -77,21 +77,22 @@ class Chunks:
         return {(int(at[0]), int(at[-1])) for at in places if at[-1].isdigit()}
 
     def read(self, i: int, j: int) -> Array:
-        """One chunk. A missing one reads as NaN, which no distance is."""
+        """One chunk, as a new array."""
+        rows, cols = (n - at * self.side for n, at in zip(self.array.shape, (i, j), strict=True))
         try:
-            values = self.array.blocks[i, j]
+            values, checksum = stores.read_chunk(self.path / KIND / f"c/{i}/{j}", self.array)
+        except FileNotFoundError:
+            raise self.fault(i, j, "missing") from None
         except stores.READ_FAULTS as error:
             raise self.fault(i, j, f"damaged ({error})") from error
-        if np.isnan(values[0, 0]):
-            raise self.fault(i, j, "missing")
-        if self.expected is not None and self.checksum(i, j) != self.expected[i, j]:
+        if self.expected is not None and checksum != self.expected[i, j]:
             raise self.fault(i, j, "not the one that was written")
-        return values
+        return values[:rows, :cols]
 
     def is_sound(self, i: int, j: int) -> bool:
         """Whether a chunk is there and passes its checksum."""
         try:
-            return (self.path / KIND / f"c/{i}/{j}").exists() and self.read(i, j) is not None
+            return self.read(i, j) is not None
         except StoreError:
             return False
 
@@ -122,6 +123,8 @@ class Stored(Source):
         for i, down, lines in self._by_chunk(rows):
             for j, across, entries in self._by_chunk(cols):
                 values = self.chunks.read(i, j)[lines][:, entries]
+                if values.shape == tile.shape:
+                    return np.ascontiguousarray(values)
                 scattered = not isinstance(down, slice) and not isinstance(across, slice)
                 tile[np.ix_(down, across) if scattered else (down, across)] = values
         return tile
