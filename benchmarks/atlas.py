@@ -99,7 +99,10 @@ def genes_over_cells():
         peers = [lambda path=path, blas=blas: by_blocks(path, blas) for blas in (False, True)]
         short, results = sparse_store(20_000, 5_000, density), []
         trials = [lambda blas=blas, short=short: by_blocks(short, blas) for blas in (False, True)]
-        better, found = int(np.argmin(race(*trials, repeats=1, warm_up=False))), ours()
+        seconds = race(*trials, repeats=1, warm_up=False)
+        if max(seconds) < 2 * min(seconds):  # their fixed costs differ, so the trial cannot tell
+            seconds = race(*peers, repeats=1, warm_up=False)
+        better, found = int(np.argmin(seconds)), ours()
         keep = lambda peer=peers[better], results=results: results.append(peer())  # noqa: E731
         time, theirs = race(ours, keep, repeats=3, warm_up=False)
         check(found, results[0])

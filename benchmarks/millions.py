@@ -201,7 +201,7 @@ def pruning():
 
         plain, time = race(lambda: search(np.inf), lambda least=least: search(least), repeats=3)
         notes = "pruned" if module.balls_for(matrix.source, 15) else "the trial declines to prune"
-        yield Row(f"15 neighbours, 60,000 x {dims}", time, "without pruning", plain, notes)
+        yield Row(f"15 neighbours, 60,000 × {dims}", time, "without pruning", plain, notes)
 
 
 BENCHMARKS = {

@@ -1,5 +1,6 @@
 """The functions and estimators, each with its peer and its usual input."""
 
+import io
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from functools import partial
 import dask
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import daskcorr as dc
 from benchmarks.images import without_our_layers
@@ -186,6 +188,45 @@ def _alone(job):
 
 def _dynamic(given):
     return partial(dc.cut, dc.linkage(_distances(given.data)), min_size=10), None
+
+
+def _precomputed(given):
+    square = _distances(given.data).to_numpy()
+    return lambda: dc.distances(square, metric="precomputed"), partial(peers.is_valid, square)
+
+
+def _edges(given):
+    found = dc.neighbors(_distances(given.annotated), given.k)
+    return lambda: (dc.edge_list(found), dc.network(found)), None
+
+
+def _keeping(given):
+    fit, path = dc.pam(_distances(given.annotated), given.k), FOLDER / "fit.zarr"
+    return lambda: (dc.save(fit, path, overwrite=True), dc.load(path)), None
+
+
+def _drawing(given):
+    matrix = _distances(given.data)
+    fit, tree = dc.stability(matrix, given.k, n_boot=5), dc.linkage(matrix)
+    figures = {
+        dc.plot.clustermap: (matrix, fit),
+        dc.plot.embedding: (matrix, fit),
+        dc.plot.silhouette: (fit, dc.silhouette(matrix, fit)),
+        dc.plot.stability: (fit,),
+        dc.plot.consensus: (fit,),
+        dc.plot.dendrogram: (tree,),
+    }
+
+    def ours():
+        for draw, what in figures.items():
+            draw(*what, ax=Figure().add_subplot()).figure.savefig(io.BytesIO(), format="png")
+
+    return ours, None
+
+
+def _validating(given):
+    how = {"n_splits": 2, "n_repeats": 1, "max_epochs": 3}
+    return partial(dc.nn.cross_validate, given.annotated, label="label", **how), None
 
 
 _NUMPY, _PAM = "float32 NumPy", "NumPy and FasterPAM"
@@ -385,4 +426,18 @@ FEATURES = [
         check=None,
     ),
     Feature("Predicting", "torch's layers", Input(400, 900), partial(_network, predicting=True)),
+    Feature("Cross-validation in 2 folds", "", Input(400, 400), _validating),
+    Feature("Checking a precomputed matrix", "SciPy", Input(1_200, 120), _precomputed, check=None),
+    Feature(
+        "Row means through xarray",
+        _NUMPY,
+        Input(1_500, 120),
+        _whole(
+            lambda x, _: _distances(x).to_xarray().mean("obs_1").to_numpy(),
+            lambda x, _: peers.pearson(x).mean(axis=1),
+        ),
+    ),
+    Feature("Edge list and network", "", Input(5_000, 40), _edges),
+    Feature("Saving and loading clusters", "", Input(5_000, 40), _keeping),
+    Feature("Six figures", "", Input(1_500, 120), _drawing),
 ]

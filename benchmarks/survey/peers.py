@@ -141,6 +141,12 @@ def against(data, k):
     return gaps(rows, rows[: 40 * k])
 
 
+def is_valid(square):
+    from scipy.spatial.distance import is_valid_dm
+
+    return is_valid_dm(square)
+
+
 def stored(data, path):
     import zarr
 

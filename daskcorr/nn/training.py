@@ -130,8 +130,13 @@ def probabilities(network: nn.Module, images: Images) -> Array:
 def _logits(network: nn.Module, images: Images) -> torch.Tensor:
     device, batches = next(network.parameters()).device, images.batches(images.order(LARGEST_BATCH))
     network.eval()
+    found = torch.empty(0)
     with torch.no_grad():
-        return torch.cat([network(batch.to(device)).cpu() for batch, _ in batches])
+        for batch, rows in batches:  # small results kept apart would pin each batch's memory
+            logits = network(batch.to(device)).cpu()
+            found = found if len(found) else logits.new_empty((len(images), logits.shape[1]))
+            found[rows[0] : rows[-1] + 1] = logits
+    return found
 
 
 def _loss(logits: torch.Tensor, codes: torch.Tensor) -> torch.Tensor:
