@@ -342,3 +342,14 @@ def test_a_lazy_h5ad_is_not_emptied_by_writing_back(form, tmp_path, rng):
     gc.collect()
     some.write_h5ad(path)
     assert np.array_equal(dense(ad.read_h5ad(path).X), values[2:])
+
+
+def test_lazy_output_and_atlases_keep_their_h5ad_files_too(tmp_path, rng):
+    paths, values = [tmp_path / f"{name}.h5ad" for name in "ab"], rng.random((9, 4))
+    for path in paths:
+        ad.AnnData(values).write_h5ad(path)
+    steps = dc.Preprocessor(log1p=True).fit(paths[0])
+    for lazy, path in zip((steps.transform(paths[0]), dc.read(paths)), paths, strict=True):
+        with pytest.raises(OSError, match="already open"):
+            lazy.write_h5ad(path)
+        assert np.array_equal(ad.read_h5ad(path).X, values)

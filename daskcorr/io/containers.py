@@ -45,8 +45,8 @@ def read(
     adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
     if is_path(path) and files.is_anndata(found := files.existing(path)):
         elements.add_the_rest(adata, found)
-        if dask.is_dask_collection(adata.X):
-            annotated.protect(found, runs.attached(adata.X) or adata)
+        if dask.is_dask_collection(adata.X) and not runs.attached(adata.X):  # it is by columns
+            annotated.protect(found, adata)
     return adata
 
 
@@ -54,6 +54,7 @@ def to_anndata(table: Table) -> Any:
     """The table as an `AnnData`, with its history in `uns`."""
     from anndata import AnnData
 
+    elements.protect_sources(table.runs)
     obs = table.obs.set_axis(table.obs_names.astype(str).rename(table.obs.index.name))
     var = table.var.set_axis(table.var_names.astype(str).rename(table.var.index.name))
     uns = {objects.HISTORY_KEY: dict(table.history)} if table.history else None

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks, chunks, runs
-from daskcorr.io.annotated import FAULTS, has_encodings, naming, opened, read_part
+from daskcorr.io.annotated import FAULTS, has_encodings, naming, opened, protect, read_part
 from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
@@ -194,3 +194,11 @@ def lazy_matrix(
         for j, span in enumerate(spans)
     }
     return da.Array(graph, name, (shape[:1], tuple(map(tiling.size, spans))), meta=meta), nbytes
+
+
+def protect_sources(reader: Any) -> None:
+    """`protect` each file that a reader of runs draws on, for as long as anything reads it."""
+    if isinstance(reader, _Element):
+        protect(reader.path, reader)
+    for inner in getattr(reader, "parts", [reader.inner] if hasattr(reader, "inner") else ()):
+        protect_sources(inner)
