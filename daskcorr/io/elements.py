@@ -21,7 +21,7 @@ from daskcorr.types import Array
 
 _READ_BYTES = 2**25
 _GROUPS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
-SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
+_SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
 
 
 def read_old(path: Path) -> Any:
@@ -71,7 +71,7 @@ def add_the_rest(adata: Any, path: Path) -> None:
 
 def _is_matrix(group: str, stored: Any) -> bool:
     is_numbers = len(getattr(stored, "shape", ())) == 2 and stored.dtype.kind in "biuf"
-    is_sparse = stored.attrs.get("encoding-type") in SPARSE
+    is_sparse = stored.attrs.get("encoding-type") in _SPARSE
     return (is_numbers or is_sparse) and group not in ("uns", "varm")
 
 
@@ -94,7 +94,7 @@ class _Element:
         element = root[self.key] if self.key else root
         return (
             [element[name] for name in ("indptr", "data", "indices")]
-            if self.encoding in SPARSE
+            if self.encoding in _SPARSE
             else [element]
         )
 
@@ -129,7 +129,7 @@ class _Element:
                 return self.ahead[i].read(arrays[i], part)
             return chunks.read_rows(arrays[i], part)
 
-        if self.encoding not in SPARSE:
+        if self.encoding not in _SPARSE:
             return cut(0, span)
         offsets = cut(0, slice(span.start, span.stop + 1)).astype(np.int64)
         entries = slice(int(offsets[0]), int(offsets[-1]))
@@ -142,7 +142,7 @@ class _Element:
             raise self.damaged("indices outside its shape")
         shape = (tiling.size(span), across)[:: 1 if by_rows else -1]
         data = data.astype(blocks.float_type(data.dtype), copy=False)
-        return SPARSE[self.encoding]((data, indices, offsets - offsets[0]), shape=shape)
+        return _SPARSE[self.encoding]((data, indices, offsets - offsets[0]), shape=shape)
 
     def damaged(self, fault: str) -> InputError:
         return InputError(f"{self.key} in {self.path} has {fault}; write the file again")
@@ -162,7 +162,7 @@ def lazy_matrix(
         encoding = form[0] if form else stored.attrs.get("encoding-type", "array")
         if encoding == "dataframe":
             return read_part(path, key).to_numpy(), None
-        is_sparse = encoding in SPARSE
+        is_sparse = encoding in _SPARSE
         shape = form[1] if form else stored.attrs["shape"] if is_sparse else stored.shape
         shape = tuple(map(int, shape))
         if len(shape) != 2:
@@ -177,7 +177,7 @@ def lazy_matrix(
             dtype, entries = blocks.float_type(stored["data"].dtype), stored["data"].shape[0]
             if stored["indptr"].shape[0] != shape[major] + 1 or stored["indptr"][-1] < 0:
                 raise element.damaged("offsets that do not fit it, as after an overflow")
-            meta, nbytes = SPARSE[encoding]((0, 0), dtype=dtype), entries * (dtype.itemsize + 4)
+            meta, nbytes = _SPARSE[encoding]((0, 0), dtype=dtype), entries * (dtype.itemsize + 4)
             # Several blocks a read, since a read costs the whole of every stored chunk it meets.
             block_bytes = max(nbytes * step // max(shape[major], 1), 1)
             step *= max(memory.allowance(min(_READ_BYTES, nbytes), 1 / 16) // block_bytes, 1)

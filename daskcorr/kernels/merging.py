@@ -21,11 +21,10 @@ def set_rule(method: int, rule: Array, t: int, first: float, second: float, heig
 def merged(method: int, x: float, y: float, size: float, rule: Array, t: int) -> float:
     """The distance to merge t of a cluster of `size`, at x and y from its parts; squares for Ward.
 
-    It never falls as x or y rises, so lower bounds give a lower bound.
+    It never falls as x or y rises, so lower bounds give a lower bound. Single linkage has no use
+    for it, since that is a spanning tree.
     """
     low = min(x, y)
-    if method == SINGLE:
-        return low
     if method == COMPLETE:
         return max(x, y)
     a, b = rule[t, 0], rule[t, 1]
