@@ -1,4 +1,4 @@
-"""The survey's inputs. No other benchmark, and no threshold in the package, rests on them."""
+"""The survey's inputs, from a generator that no other benchmark uses."""
 
 import functools
 from dataclasses import dataclass, replace
