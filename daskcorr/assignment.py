@@ -9,7 +9,7 @@ import xarray as xr
 from daskcorr.cluster import references
 from daskcorr.cluster.partitions import UNASSIGNED
 from daskcorr.errors import InputError
-from daskcorr.io import histories, stores
+from daskcorr.io import histories
 from daskcorr.io.containers import as_table, has_layers
 from daskcorr.io.names import as_names, no_notes
 from daskcorr.io.staging import staged
@@ -19,6 +19,7 @@ from daskcorr.pairwise import nearest
 from daskcorr.pairwise.building import distances
 from daskcorr.preprocessing import frozen
 from daskcorr.preprocessing.preprocessor import Preprocessor
+from daskcorr.store import stores
 from daskcorr.types import Array
 
 

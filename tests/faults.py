@@ -15,9 +15,9 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from daskcorr.cli import main
-from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.pairwise import stored
 from daskcorr.runtime.starting import local_workers
+from daskcorr.store.checkpoints import Checkpoint
 
 
 def after_first_progress(fault):

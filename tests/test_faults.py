@@ -21,9 +21,9 @@ from scipy import sparse
 
 import daskcorr as dc
 from daskcorr.cli import main
-from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.runtime import cluster, scheduling, scratch
 from daskcorr.runtime.starting import local_workers
+from daskcorr.store.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they use signals and /proc")
 ROOT = Path(__file__).parents[1]

@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import daskcorr as dc
-from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.pairwise import pruning, selecting
+from daskcorr.store.checkpoints import Checkpoint
 from tests import oracles
 from tests.containers import CONTAINERS, frame
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import daskcorr as dc
-from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.pairwise.stored import Chunks
 from daskcorr.runtime.locations import files_under, located
+from daskcorr.store.checkpoints import Checkpoint
 
 BUCKET = os.environ.get("DASKCORR_TEST_S3")
 
@@ -88,7 +88,7 @@ def test_a_matrix_resumes(counts, url, where, command, monkeypatch):
 def test_a_checkpoint_outlives_a_write_that_is_cut_off(url, monkeypatch):
     store = Checkpoint(f"{url}/kept", "job", "test")
     store.write({"a": ("x", [1])})
-    monkeypatch.setattr("daskcorr.io.stores.write_variables", lambda *_: 1 / 0)
+    monkeypatch.setattr("daskcorr.store.stores.write_variables", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         store.write({"a": ("x", [2])})
     assert store.read()["a"] == 1

@@ -7,10 +7,11 @@ import xarray as xr
 
 from daskcorr.annotation import elements
 from daskcorr.errors import InputError, StoreError, listed
-from daskcorr.io import amending, annotated, objects
+from daskcorr.io import annotated, objects
 from daskcorr.io.formats import files
 from daskcorr.io.names import AXES, unique_names
 from daskcorr.runtime.locations import is_path
+from daskcorr.store import anndata_editor
 
 
 def annotate(
@@ -49,12 +50,12 @@ def annotate(
     if not is_path(adata):
         raise InputError(f"annotate writes into an AnnData or its file, not {type(adata).__name__}")
     path = files.existing(adata).resolve()
-    amending.require_amendable(path)
+    anndata_editor.require_amendable(path)
     names = {axis: unique_names(annotated.read_index(path, axis), axis) for axis in AXES}
     found = elements.of(result, key, names)
     with annotated.opened(path) as root:
-        _check(found, lambda group, name: amending.holds(root, group, name), overwrite)
-    amending.amend(path, found)
+        _check(found, lambda group, name: anndata_editor.holds(root, group, name), overwrite)
+    anndata_editor.amend(path, found)
     return list(found)
 
 

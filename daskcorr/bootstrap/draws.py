@@ -8,10 +8,10 @@ import pandas as pd
 
 from daskcorr.errors import InputError, listed, number, one_of, seed, whole_number
 from daskcorr.io.labels import in_order
-from daskcorr.io.stores import digest
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.recipes import Recipe
 from daskcorr.pairwise.sources import Source
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 RESAMPLED = ("profiles", "features")

@@ -10,14 +10,14 @@ import numpy as np
 from daskcorr.bootstrap.draws import Draws, Replicate
 from daskcorr.cluster import agglomeration, cuts, linkage, pam
 from daskcorr.cluster.partitions import UNASSIGNED
-from daskcorr.io.checkpoints import Checkpoint
-from daskcorr.io.stores import digest
 from daskcorr.kernels import nodes
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import InMemory, Source
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
+from daskcorr.store.checkpoints import Checkpoint
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array, PathLike
 
 METHODS = ("pam", *pam.METHODS, *linkage.METHODS)

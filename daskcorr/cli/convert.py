@@ -20,18 +20,19 @@ def convert(data: Any, preprocessing: Any, output: Any, runtime: Any) -> None:
     With preprocessing, the store holds its output and the fitted steps.
     """
     from daskcorr.cli import jobs
-    from daskcorr.io import containers, converting
+    from daskcorr.io import containers
+    from daskcorr.store import anndata_writer
 
     target, paths = output["target"].absolute(), data["paths"]
     if target.suffix.lower() in (".h5ad", ".csv", ".zip"):
         raise click.UsageError("The output is a zarr folder; give it a name that ends in .zarr.")
     reading, steps = jobs.reading(data, output), jobs.preprocessor(preprocessing)
-    converting.check(target, overwrite=output["overwrite"])
+    anndata_writer.check(target, overwrite=output["overwrite"])
     with jobs.running(runtime):
         if steps or len(paths) > 1 or reading.keys() & {"layer", "use_rep", "mask_var"}:
             table = jobs.read(data, output)
             adata = containers.to_anndata(steps.fit_table(table) if steps else table)
         else:
             adata = containers.read(paths[0], **reading)
-        converting.write(adata, target, overwrite=output["overwrite"])
+        anndata_writer.write(adata, target, overwrite=output["overwrite"])
     click.echo(f"Wrote {adata.n_obs:,} samples x {adata.n_vars:,} features to {output['target']}")

@@ -25,11 +25,11 @@ def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) 
     """
     from daskcorr.cli import jobs
     from daskcorr.enrichment import testing
-    from daskcorr.io.folders import refuse_overlap
     from daskcorr.io.formats.sheets import read_clusters
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import load
     from daskcorr.report.enrichment import summarise
+    from daskcorr.store.folders import refuse_overlap
 
     store = labels / "result.zarr" if (labels / "result.zarr").exists() else labels
     refuse_overlap(store, output["target"])

@@ -14,9 +14,7 @@ import dask
 from daskcorr.errors import InputError
 from daskcorr.io.channels import Channels, as_channels
 from daskcorr.io.containers import as_table
-from daskcorr.io.folders import MANIFEST, OutputFolder, refuse_overlap
 from daskcorr.io.staging import staged
-from daskcorr.io.stores import digest, read_mark
 from daskcorr.io.table import Table
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
@@ -24,6 +22,9 @@ from daskcorr.persistence import load
 from daskcorr.planning import Plan
 from daskcorr.presets import PRESETS
 from daskcorr.runtime import memory, starting
+from daskcorr.store.fingerprints import digest
+from daskcorr.store.folders import MANIFEST, OutputFolder, refuse_overlap
+from daskcorr.store.stores import read_mark
 
 Flags = dict[str, Any]
 

@@ -34,7 +34,7 @@ def simulate(model: str, sizes: Any, settings: Any, random_state: int, output: A
     The classes are in the column `label`.
     """
     from daskcorr.datasets import simulations
-    from daskcorr.io.writing import write_simulation
+    from daskcorr.store.simulation_writer import write_simulation
 
     try:
         own = {name: json.loads(value.lower()) for name, value in (s.split("=") for s in settings)}

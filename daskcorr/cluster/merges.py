@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from daskcorr.io.checkpoints import Checkpoint
-from daskcorr.io.stores import digest
 from daskcorr.kernels import merging, trees
 from daskcorr.pairwise.grouped import Grouped
 from daskcorr.pairwise.sources import Source
+from daskcorr.store.checkpoints import Checkpoint
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 # What building a tree holds for each profile, beside any distances.

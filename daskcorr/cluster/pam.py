@@ -9,14 +9,14 @@ from daskcorr.cluster import partitions, references, sampled
 from daskcorr.cluster.shortlists import SHORTLIST, swap_optimal
 from daskcorr.cluster.swaps import Medoids
 from daskcorr.errors import InputError, one_of, seed
-from daskcorr.io import stores
-from daskcorr.io.checkpoints import Journal
 from daskcorr.io.labels import in_order
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import Source
 from daskcorr.runtime import memory
+from daskcorr.store import stores
+from daskcorr.store.checkpoints import Journal
 from daskcorr.types import Array, PathLike
 
 METHODS = ("auto", "classic", "fast", "sampled")

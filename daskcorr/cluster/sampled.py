@@ -12,7 +12,6 @@ import numpy as np
 
 from daskcorr.cluster.shortlists import firsts, swap_optimal
 from daskcorr.cluster.swaps import Medoids, no_state
-from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels.groups import capped_sums
 from daskcorr.kernels.medoids import nearest_two, weighted_sum
 from daskcorr.pairwise import filling
@@ -20,6 +19,7 @@ from daskcorr.pairwise.reuse import for_reuse, is_cheap
 from daskcorr.pairwise.sources import Held, Selection, Source, part, positions
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.scheduling import run
+from daskcorr.store.checkpoints import Journal
 from daskcorr.types import Array
 
 SOLVED = 12_000

@@ -3,10 +3,10 @@
 import numpy as np
 
 from daskcorr.cluster.swaps import Medoids, no_state
-from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels.medoids import TIE, best_losses
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.sources import Source
+from daskcorr.store.checkpoints import Journal
 from daskcorr.types import Array
 
 SHORTLIST = 256

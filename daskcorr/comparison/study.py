@@ -12,15 +12,15 @@ from daskcorr.comparison.wins import win_counts
 from daskcorr.enrichment.gene_sets import GeneSets, gene_sets
 from daskcorr.errors import InputError, one_of, seed, whole_number
 from daskcorr.io.atlases import short_names
-from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.io.containers import as_table, paths_in
 from daskcorr.io.names import AXES
-from daskcorr.io.stores import digest
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.runtime.locations import located
 from daskcorr.runtime.progress import progress
 from daskcorr.selection import CRITERIA
+from daskcorr.store.checkpoints import Checkpoint
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import PathLike
 
 

@@ -13,13 +13,14 @@ import xarray as xr
 
 from daskcorr.errors import BudgetError, StoreError
 from daskcorr.igtd.painting import Painter
-from daskcorr.io import blocks, stores
+from daskcorr.io import blocks
 from daskcorr.io.channels import Channels
 from daskcorr.io.names import as_names
 from daskcorr.io.staging import accessible, staged
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
+from daskcorr.store import stores
 from daskcorr.types import Array
 
 KIND = "images"

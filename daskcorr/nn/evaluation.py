@@ -11,7 +11,6 @@ from daskcorr.errors import InputError, listed, one_of, seed, whole_number
 from daskcorr.igtd.transformer import IGTD
 from daskcorr.io.channels import as_channels, unnamed_rows
 from daskcorr.io.labels import class_codes
-from daskcorr.io.stores import digest
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.nn import splits
 from daskcorr.nn.folds import Study, Trial, fitted_on, without_poor_cells
@@ -22,6 +21,7 @@ from daskcorr.nn.training import Training, serial_torch
 from daskcorr.preprocessing.preprocessor import Preprocessor
 from daskcorr.runtime import memory
 from daskcorr.runtime.scheduling import run
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 LAYOUTS = ("fold", "once")

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from daskcorr.errors import InputError
-from daskcorr.io.checkpoints import Checkpoint
 from daskcorr.nn.scores import KEYS, SCORES
+from daskcorr.store.checkpoints import Checkpoint
 
 COLUMNS = [*KEYS, *SCORES]
 

@@ -16,7 +16,6 @@ from daskcorr.io.joining import joint_table
 from daskcorr.io.moments import gene_moments
 from daskcorr.io.names import AXES, NOUNS, is_unnamed
 from daskcorr.io.staging import SMALL_BYTES, staged
-from daskcorr.io.stores import digest
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.metrics.missing import too_few_shared
@@ -29,6 +28,7 @@ from daskcorr.pairwise.precomputed import precomputed, squared_up
 from daskcorr.pairwise.preparing import Findings, prepare
 from daskcorr.pairwise.recipes import Recipe
 from daskcorr.pairwise.sources import Facts, Source, Subset
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 

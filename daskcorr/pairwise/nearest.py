@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels import nearest as kernels
 from daskcorr.pairwise import pruning, selecting, sweeps
 from daskcorr.pairwise.sources import Source, positions
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
+from daskcorr.store.checkpoints import Journal
 from daskcorr.types import Array, PathLike
 
 Heaps = tuple[Array, Array]

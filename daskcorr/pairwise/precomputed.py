@@ -5,12 +5,12 @@ import numpy as np
 from daskcorr.errors import InputError
 from daskcorr.io import blocks
 from daskcorr.io.names import is_unnamed
-from daskcorr.io.stores import digest
 from daskcorr.io.table import Table
 from daskcorr.kernels import squares
 from daskcorr.pairwise.sources import Facts, InMemory, Source
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 # Faults below this share of the largest distance are rounding, as `1 - np.corrcoef(x)` has.

@@ -5,11 +5,11 @@ A square's pairs are computed twice, but no heap is kept. That pays for a large 
 
 import numpy as np
 
-from daskcorr.io.checkpoints import Journal
 from daskcorr.kernels.nearest import NO_KEY, collect
 from daskcorr.pairwise.sources import Source
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
+from daskcorr.store.checkpoints import Journal
 from daskcorr.types import Array
 
 # What heaps cost for each neighbour in the end, as `Source.pair_seconds` counts time.

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from daskcorr.io.stores import digest
 from daskcorr.kernels import squares
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 # A slice with explicit ends, or an array of positions. Never empty.

@@ -11,7 +11,6 @@ import pandas as pd
 import xarray as xr
 
 from daskcorr.errors import BudgetError, StoreError
-from daskcorr.io import stores
 from daskcorr.io.names import as_names
 from daskcorr.kernels import squares
 from daskcorr.pairwise import filling, sweeps
@@ -20,6 +19,8 @@ from daskcorr.runtime import locations, memory, place, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
 from daskcorr.runtime.scratch import Scratch
+from daskcorr.store import stores
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 KIND = "distances"
@@ -156,7 +157,7 @@ def write_matrix(
 ) -> None:
     """Write `source` to a store, skipping the chunks that the same job has already finished."""
     facts, dims, shape = source.facts, (f"{axis}_0", f"{axis}_1"), (source.n_rows, source.n)
-    fingerprint = stores.digest(facts.fingerprint, *names, axis, facts.is_euclidean)
+    fingerprint = digest(facts.fingerprint, *names, axis, facts.is_euclidean)
     resuming = stores.claim(path, fingerprint, overwrite=overwrite)
     origin = source.whole if isinstance(source, Subset) else source
     if isinstance(origin, Stored) and origin.chunks.path.resolve() == path.resolve():

@@ -8,10 +8,10 @@ import xarray as xr
 
 from daskcorr.errors import InputError, whole_number
 from daskcorr.igtd import tensors
-from daskcorr.io import stores
 from daskcorr.pairwise import stored
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.runtime.locations import located
+from daskcorr.store import stores
 from daskcorr.types import PathLike
 
 

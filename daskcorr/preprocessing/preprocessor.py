@@ -14,18 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from daskcorr.errors import InputError, one_of, whole_number
 from daskcorr.io import blocks, histories, runs
-from daskcorr.io.checkpoints import Journal
 from daskcorr.io.containers import as_table, to_anndata
 from daskcorr.io.labels import gene_positions
 from daskcorr.io.moments import gene_moments
 from daskcorr.io.names import as_names, no_notes
 from daskcorr.io.staging import kept_for_passes, staged
-from daskcorr.io.stores import digest
 from daskcorr.io.table import Table
 from daskcorr.preprocessing import filters, imputation, variable
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Chain, Projection, Selection
 from daskcorr.presets import PRESETS, USUAL_COMPONENTS
+from daskcorr.store.checkpoints import Journal
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array, PathLike
 
 _COUNTS = ("min_genes", "max_genes", "min_cells", "n_top_genes", "impute_groups", "n_pcs")

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from daskcorr.errors import StoreError
-from daskcorr.io import stores
 from daskcorr.runtime import locations
+from daskcorr.store import stores
 
 MANIFEST = ".daskcorr.json"
 _CHECKPOINT = ".daskcorr-checkpoint-"

@@ -11,8 +11,9 @@ import numpy as np
 import xarray as xr
 
 from daskcorr.errors import StoreError
-from daskcorr.io import stores
 from daskcorr.runtime import locations
+from daskcorr.store import stores
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array, PathLike
 
 _KIND = "checkpoint"
@@ -66,7 +67,7 @@ class Journal:
     """Named arrays that a job has worked out. With a path, they are stored when that is due."""
 
     def __init__(self, path: PathLike | None = None, *job: Any, what: str = "job") -> None:
-        self._store = None if path is None else Checkpoint(path, stores.digest(*job), what)
+        self._store = None if path is None else Checkpoint(path, digest(*job), what)
         saved = self._store and self._store.read()
         self.arrays = {str(name): x.to_numpy() for name, x in (saved or {}).items()}
 

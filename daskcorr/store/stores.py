@@ -4,7 +4,6 @@ The root attribute `daskcorr` holds the format version, the kind of thing stored
 are ours, a fingerprint of the job, and `complete`, which is written last.
 """
 
-import hashlib
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -20,6 +19,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from daskcorr.errors import StoreError
 from daskcorr.runtime import locations
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 FORMAT = 1
@@ -150,20 +150,6 @@ def write_variables(root: Any, variables: Mapping[Any, xr.Variable]) -> None:
             dtype=str if is_text else values.dtype,
             attributes=dict(variable.attrs),
         )[...] = values.astype(object) if is_text else values
-
-
-def digest(*parts: Any) -> str:
-    """A fingerprint of arrays, names and plain values."""
-    state = hashlib.sha256()
-    for part in parts:
-        values = np.asarray(part) if hasattr(part, "shape") else None
-        if values is not None and values.dtype.kind in "biuf":
-            state.update(f"{values.dtype}{values.shape}".encode())
-            state.update(np.ascontiguousarray(values).data)
-        else:
-            plain = part if values is None else values.tolist()
-            state.update(json.dumps(plain, sort_keys=True, default=repr).encode())
-    return state.hexdigest()
 
 
 def as_variables(arrays: Mapping[str, Array], prefix: str = "") -> dict[str, Any]:

@@ -15,9 +15,9 @@ from numcodecs import Blosc
 from daskcorr.errors import StoreError
 from daskcorr.io import annotated, blocks, objects
 from daskcorr.io.staging import staged
-from daskcorr.io.stores import digest
 from daskcorr.io.table import Table
 from daskcorr.runtime import locations
+from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
 _CHUNK_VALUES = 2**18
