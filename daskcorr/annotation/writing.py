@@ -10,6 +10,7 @@ from daskcorr.errors import InputError, StoreError, listed
 from daskcorr.io import annotated, objects
 from daskcorr.io.formats import files
 from daskcorr.io.names import AXES, unique_names
+from daskcorr.io.obs import read_index
 from daskcorr.runtime.locations import is_path
 from daskcorr.store import anndata_editor
 
@@ -51,7 +52,7 @@ def annotate(
         raise InputError(f"annotate writes into an AnnData or its file, not {type(adata).__name__}")
     path = files.existing(adata).resolve()
     anndata_editor.require_amendable(path)
-    names = {axis: unique_names(annotated.read_index(path, axis), axis) for axis in AXES}
+    names = {axis: unique_names(read_index(path, axis), axis) for axis in AXES}
     found = elements.of(result, key, names)
     with annotated.opened(path) as root:
         _check(found, lambda group, name: anndata_editor.holds(root, group, name), overwrite)

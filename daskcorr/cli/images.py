@@ -44,7 +44,7 @@ def images(
     from daskcorr.errors import InputError
     from daskcorr.igtd import tensors
     from daskcorr.igtd.transformer import IGTD
-    from daskcorr.io.labels import split_labels
+    from daskcorr.io.labels import with_labels
     from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
@@ -54,7 +54,7 @@ def images(
     with jobs.running(runtime):
         tables = jobs.read_channels(data, channels, output)
         if label is not None:
-            tables[0], _ = split_labels(tables[0], label)
+            tables[0] = with_labels(tables[0], label)
         if png and (count := tables[0].shape[0] * len(tables)) > tensors.MOST_PICTURES:
             raise InputError(f"--png writes at most {tensors.MOST_PICTURES:,} files, not {count:,}")
         steps, files = jobs.preprocessor(preprocessing, of_genes=True), list(FILES)

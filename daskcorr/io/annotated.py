@@ -5,12 +5,8 @@ import warnings
 import weakref
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from daskcorr.errors import InputError
 from daskcorr.runtime import place
@@ -100,26 +96,3 @@ def write_part(root: Any, key: str, value: Any) -> None:
     if group not in root:
         write_elem(root, group, {})
     write_elem(root[group], name, value)
-
-
-def read_index(path: Path, axis: str) -> pd.Index:
-    """The names along an axis, without its other columns."""
-    with opened(path) as root:
-        name = root[axis].attrs["_index"]
-    return pd.Index(np.asarray(read_part(path, f"{axis}/{name}"), object))
-
-
-@dataclass(frozen=True)
-class Obs:
-    """Reads a file's `obs`, or one column of it without the names."""
-
-    path: Path
-
-    def __call__(self) -> Any:
-        return read_part(self.path, "obs")
-
-    def column(self, name: str) -> Any:
-        """The column's values, or None if there is none of that name."""
-        with opened(self.path) as root:
-            is_there = is_current(root) and name in list(root["obs"].attrs["column-order"])
-        return read_part(self.path, f"obs/{name}") if is_there else None

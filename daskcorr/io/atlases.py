@@ -13,6 +13,7 @@ from scipy import sparse
 from daskcorr.errors import InputError, listed, one_of
 from daskcorr.io import blocks, runs, spooling, staging
 from daskcorr.io.names import is_unnamed
+from daskcorr.io.obs import StackedObs
 from daskcorr.io.table import Table
 from daskcorr.runtime import memory
 from daskcorr.types import Array
@@ -53,7 +54,7 @@ def joined(paths: Sequence[Path], each: Iterable[Table], join: str) -> Table:
         values = blocks.joined([how(blocks.as_block(one.values)) for one, how in pairs])
     size = sum(t.nbytes * (2 - t.is_sparse) for t in tables) if sparse.issparse(like) else None
     var = tables[0].var.set_axis(tables[0].var_names).reindex(genes)
-    read_obs = functools.partial(_obs, names, [table.read_obs for table in tables])
+    read_obs = StackedObs(names, [t.notes for t in tables], [t.shape[0] for t in tables])
     return replace(tables[0], values=values, read_obs=read_obs, var=var, stored_bytes=size)
 
 
@@ -102,12 +103,3 @@ def _aligned(places: Array, like: Array, block: Array) -> Array:
         zeros = np.zeros((block.shape[0], 1), block.dtype)
         block = blocks.joined([block, zeros], axis=1)
     return blocks.columns(places % block.shape[1], block)
-
-
-def _obs(names: list[str], readers: Sequence[Array]) -> pd.DataFrame:
-    frames = [read() for read in readers]
-    obs = pd.concat(frames, ignore_index=all(is_unnamed(frame.index) for frame in frames))
-    files = pd.Categorical.from_codes(np.repeat(range(len(names)), list(map(len, frames))), names)
-    if not obs.index.is_unique:  # barcodes recur in every run
-        obs.index = obs.index.astype(str) + "-" + np.asarray(files, object)
-    return obs.assign(**{"source_file" if "file" in obs else "file": files})

@@ -8,6 +8,7 @@ from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks, runs
 from daskcorr.io.containers import as_table
 from daskcorr.io.names import is_unnamed, no_notes
+from daskcorr.io.obs import ChosenObs
 from daskcorr.io.staging import accessible
 from daskcorr.io.table import Table
 from daskcorr.runtime import memory
@@ -46,7 +47,7 @@ def _aligned(table: Table, first: Table) -> Table:
     moved = with_rows(
         accessible(table.loaded("store its samples in the first channel's order"), 0), found
     )
-    return replace(moved, read_obs=table.obs.iloc[found].copy)
+    return replace(moved, read_obs=ChosenObs(table.notes, found))
 
 
 def unnamed_rows(table: Table) -> Table:

@@ -55,7 +55,9 @@ def to_anndata(table: Table) -> Any:
     from anndata import AnnData
 
     elements.protect_sources(table.runs)
-    obs = table.obs.set_axis(table.obs_names.astype(str).rename(table.obs.index.name))
+    obs = table.obs.set_axis(
+        table.obs_names.astype(str).astype(object).rename(table.obs.index.name)
+    )
     var = table.var.set_axis(table.var_names.astype(str).rename(table.var.index.name))
     uns = {objects.HISTORY_KEY: dict(table.history)} if table.history else None
     return AnnData(table.values, obs=obs.copy(), var=var.copy(), uns=uns)

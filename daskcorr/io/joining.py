@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask.task_spec import Task
 
 from daskcorr.io import blocks
 from daskcorr.io.labels import gene_positions
 from daskcorr.io.names import no_notes
+from daskcorr.io.obs import Obs
 from daskcorr.io.table import Table
 from daskcorr.runtime import tiling
 
@@ -22,15 +24,27 @@ def joint_table(queries: Table, reference: Table, axis: str) -> Table:
     order = gene_positions(queries, reference.var_names, np.arange(reference.shape[1]))
     if not np.array_equal(order, np.arange(queries.shape[1])):
         queries = queries.with_columns(order)
-    names = queries.obs_names.append(reference.obs_names)
     if queries.is_lazy or reference.is_lazy:
         values = _stacked(queries, reference)
     else:
         values = blocks.joined([blocks.as_block(table.values) for table in (queries, reference)])
-    obs, size = no_notes(names), queries.nbytes + reference.nbytes
-    joint = replace(reference, values=values, read_obs=obs.copy, stored_bytes=size)
-    vars(joint)["obs_names"] = names  # a query may well have a reference profile's name
-    return joint
+    size = queries.nbytes + reference.nbytes
+    # A query may well have a reference profile's name, so none is made unique.
+    obs = _Both(queries.notes, reference.notes)
+    return replace(reference, values=values, read_obs=obs, stored_bytes=size)
+
+
+class _Both(Obs):
+    """The names of both, which only a message needs."""
+
+    def __init__(self, *parts: Obs) -> None:
+        self.parts = parts
+
+    def __call__(self) -> pd.DataFrame:
+        return no_notes(self.names())
+
+    def names(self) -> pd.Index:
+        return self.parts[0].names().append(self.parts[1].names())
 
 
 def _transposed(table: Table) -> Table:

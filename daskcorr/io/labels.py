@@ -1,5 +1,6 @@
 """Known classes of the samples, and genes matched by name."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,43 +8,58 @@ import pandas as pd
 
 from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks
-from daskcorr.io.annotated import Obs
 from daskcorr.io.names import is_unnamed
+from daskcorr.io.obs import ExtendedObs
 from daskcorr.io.table import Table
 from daskcorr.types import Array
 
+_MOST_COUNTED = 2**22
 
-def split_labels(table: Table, label: Any) -> tuple[Table, pd.Series]:
-    """The data and its labels. `label` is one value a sample, or names a column.
+
+def with_labels(table: Table, label: str, axis: str = "obs") -> Table:
+    """The table with `label` among its annotations.
 
     A column of numbers that holds the labels is taken out of the data, where it would leak.
     """
-    if not isinstance(label, str):
-        return table, pd.Series(in_order(label, table.obs_names), index=table.obs_names)
-    if label in table.obs:
-        return table, table.obs[label].set_axis(table.obs_names)
+    if axis == "var":
+        if label not in table.var:
+            raise InputError(f"no column {label!r} of var holds labels of the genes")
+        return table
+    if label in table.notes.titles():
+        return table
     is_label = np.asarray(table.var_names == label)
     if not is_label.any():
-        varied = table.obs.nunique().loc[lambda kinds: kinds > 1].sort_values(kind="stable").index
-        others = (
-            f"there are {listed(varied, 20)}" if len(varied) else "a sheet can add one (--samples)"
-        )
+        varied = _likely_labels(table)
+        others = f"there are {listed(varied, 20)}" if varied else "a sheet can add one (--samples)"
         raise InputError(f"no column {label!r} holds labels; {others}")
     values = blocks.dense(table.with_columns(np.flatnonzero(is_label)).loaded().values)[:, 0]
     if (values == np.round(values)).all():
         values = values.astype(np.int64)
-    return table.with_columns(np.flatnonzero(~is_label)), pd.Series(values, index=table.obs_names)
+    notes = ExtendedObs(table.notes, {label: values.copy})
+    return replace(table.with_columns(np.flatnonzero(~is_label)), read_obs=notes)
+
+
+def _likely_labels(table: Table) -> list[Any]:
+    """The columns that vary, fewest kinds first. An atlas's would take long to count."""
+    titles = table.notes.titles()
+    if len(titles) * table.shape[0] > _MOST_COUNTED:
+        return titles
+    kinds = {title: pd.Series(table.notes.column(title)).nunique() for title in titles}
+    return sorted((title for title in titles if kinds[title] > 1), key=kinds.__getitem__)
+
+
+def column_of(table: Table, label: str, axis: str = "obs") -> Array:
+    """The values of a column of annotations, without the names."""
+    return table.notes.column(label) if axis == "obs" else table.var[label].array
 
 
 def labels_along(table: Table, label: Any, axis: str) -> tuple[Table, pd.Series]:
-    """`split_labels` for samples, or a column of `var` for genes."""
-    if axis == "obs":
-        return split_labels(table, label)
+    """The data and its labels by name. `label` is one value a profile, or names a column."""
+    names = table.names(axis)
     if not isinstance(label, str):
-        return table, pd.Series(in_order(label, table.var_names), index=table.var_names)
-    if label not in table.var:
-        raise InputError(f"no column {label!r} of var holds labels of the genes")
-    return table, table.var[label].set_axis(table.var_names)
+        return table, pd.Series(in_order(label, names), index=names)
+    table = with_labels(table, label, axis)
+    return table, pd.Series(column_of(table, label, axis), index=names)
 
 
 def in_order(labels: Any, names: pd.Index) -> Array:
@@ -64,15 +80,13 @@ def in_order(labels: Any, names: pd.Index) -> Array:
 
 
 def class_codes(table: Table, label: Any, noun: str = "label") -> tuple[Table, Array, Array]:
-    """`split_labels`, as the sorted classes and each sample's int64 position among them.
+    """The data, the sorted classes, and each sample's int64 position among them.
 
     The samples' names, which are most of an atlas's `obs`, are read only if they are needed.
     """
-    labels = None
-    if isinstance(label, str) and isinstance(table.read_obs, Obs):
-        labels = table.read_obs.column(label)
-    if labels is None:
-        table, labels = split_labels(table, label)
+    if isinstance(label, str):
+        table = with_labels(table, label)
+    labels = column_of(table, label) if isinstance(label, str) else in_order(label, table.obs_names)
     codes, found = pd.factorize(pd.Series(labels))
     found = pd.Index(np.asarray(found)).infer_objects()
     found = found.astype(str) if found.dtype == object else found

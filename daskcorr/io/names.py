@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from daskcorr.errors import listed
+from daskcorr.io import compact
+from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
 AXES = ("obs", "var")
 NOUNS = {"obs": "sample", "var": "gene"}
+_SORTING_BYTES = 24
 
 
 def no_notes(names: Any) -> pd.DataFrame:
@@ -35,15 +38,44 @@ def unique_names(index: pd.Index, axis: str) -> pd.Index:
     if is_unnamed(index):
         return index.rename(None)
     names = index.to_flat_index().rename(None)
+    if compact.is_compact(names) and not names.hasnans:
+        return _numbered(names, axis) if compact.has_repeats(names) else names
     if names.dtype != object or names.inferred_type != "string":
         names = pd.Index([str(name) for name in names], dtype=object)
     if names.is_unique:
         return names
-    from anndata.utils import make_index_unique
+    _warn_of_repeats(listed(names[names.duplicated()].unique()), axis)
+    return _as_anndata_would(names)
 
-    repeated = listed(names[names.duplicated()].unique())
+
+def _warn_of_repeats(repeated: str, axis: str) -> None:
     warnings.warn(
         f"{NOUNS[axis]} names repeat ({repeated}); the repeats got -1, -2, ... appended",
-        stacklevel=2,
+        stacklevel=3,
     )
+
+
+def _as_anndata_would(names: pd.Index) -> pd.Index:
+    from anndata.utils import make_index_unique
+
     return pd.Index(make_index_unique(names), dtype=object)
+
+
+def _numbered(names: pd.Index, axis: str) -> pd.Index:
+    """`_as_anndata_would`, by blocks. That skips a number whose name is taken, which is rare."""
+    what, way_out = "telling repeated names apart", "make them unique (obs_names_make_unique)"
+    memory.require(2 * names.nbytes + _SORTING_BYTES * len(names), what, way_out)
+    numbers = compact.repeat_numbers(names)
+    _warn_of_repeats(listed(names[numbers == 1]), axis)
+
+    def numbered(span: slice) -> Array:
+        block, own = np.array(names[span], object), numbers[span]
+        block[own > 0] += np.array([f"-{number}" for number in own[own > 0]], object)
+        return block
+
+    unique = compact.gathered(map(numbered, tiling.spans(len(names), compact.BLOCK)), len(names))
+    if not compact.has_repeats(unique):
+        return unique
+    memory.require(10 * names.nbytes, what, way_out)
+    unique = _as_anndata_would(names.astype(object))
+    return compact.gathered(compact.in_blocks(unique), len(names))

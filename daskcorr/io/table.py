@@ -13,8 +13,9 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy import sparse
 
 from daskcorr.errors import InputError
-from daskcorr.io import blocks, runs
-from daskcorr.io.names import is_unnamed, no_notes, unique_names
+from daskcorr.io import blocks, compact, runs
+from daskcorr.io.names import no_notes, unique_names
+from daskcorr.io.obs import ChosenObs, Obs
 from daskcorr.io.survey import Survey, survey_block
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
@@ -27,8 +28,9 @@ Sum = TypeVar("Sum")
 class Table:
     """`values` is a NumPy array, a SciPy sparse matrix, or a Dask array of either.
 
-    `obs` is read on first use: comparing the genes of an atlas never needs it. `history` holds
-    the fitted preprocessing, and `stored_bytes` the size of lazy sparse values, where known.
+    `obs` is read on first use, and `notes` gives parts of it: an atlas's is larger than most
+    budgets. `history` holds the fitted preprocessing, and `stored_bytes` the size of lazy sparse
+    values, where known.
     `origin` is the matrix of the file or AnnData that the values were first read from, if any.
     """
 
@@ -39,6 +41,15 @@ class Table:
     history: Mapping[str, Any] = field(default_factory=dict)
     stored_bytes: int | None = None
     origin: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.read_obs, Obs):
+            object.__setattr__(self, "read_obs", Obs(self.read_obs))
+
+    @property
+    def notes(self) -> Obs:
+        """The reader of `obs`, and of its names or one column alone."""
+        return cast(Obs, self.read_obs)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -77,10 +88,10 @@ class Table:
         """Annotations of the rows."""
         return self.read_obs()
 
-    @functools.cached_property
+    @property
     def obs_names(self) -> pd.Index:
         """Unique names of the rows."""
-        return unique_names(self.obs.index, "obs")
+        return self.notes.names()
 
     @functools.cached_property
     def var_names(self) -> pd.Index:
@@ -174,7 +185,7 @@ class Table:
     def with_values(self, values: Array) -> "Table":
         """The same numbers held another way. What is known about them is kept."""
         table = replace(self, values=values)
-        known = ("obs", "obs_names", "var_names", "survey")
+        known = ("obs", "var_names", "survey")
         vars(table).update({key: vars(self)[key] for key in known if key in vars(self)})
         return table
 
@@ -198,19 +209,20 @@ class Table:
 
     def with_named_rows(self) -> "Table":
         """The table with unnamed samples named by their positions, to know them after a filter."""
-        if not is_unnamed(self.obs_names):
+        if not self.notes.is_unnamed():
             return self
-        return replace(self, read_obs=self.obs.set_axis(self.obs_names.astype(str)).copy)
+        names = compact.gathered(self.notes.texts(), self.shape[0])
+        return replace(self, read_obs=self.obs.set_axis(names).copy)
 
     def filtered(self, is_kept: Array) -> "Table":
         """The table of the samples that are flagged, which keep their names."""
         if is_kept.all():
             return self
         rows = np.flatnonzero(is_kept)
-        obs = self.obs.set_axis(self.obs_names).iloc[rows]
+        obs = ChosenObs(self.notes, rows)
         if not self.is_lazy:
             values = self.values.tocsr() if self.is_sparse else self.values
-            return replace(self, values=values[rows], read_obs=obs.copy)
+            return replace(self, values=values[rows], read_obs=obs)
         import dask.array as da
 
         (graph, tasks), name = self.block_tasks(), f"rows-{uuid.uuid4().hex}"
@@ -222,7 +234,7 @@ class Table:
             runs.attach(graph, name, runs.Chosen(reader, rows, len(flags[0])))
         chunks = tuple(int(own.sum()) for own, _ in pairs), self.shape[1:]
         values = da.Array(graph, name, chunks, meta=self.empty_block())
-        return replace(self, values=values, read_obs=obs.copy)
+        return replace(self, values=values, read_obs=obs)
 
     @functools.cached_property
     def survey(self) -> Survey:

@@ -233,7 +233,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         is_alike = self.mean_ is None and not self.n_pcs and not self.impute
         return Table(
             values,
-            table.obs.copy,
+            table.notes,
             var,
             bool(self.n_pcs) or table.is_embedding,
             self.history() | ({"origin": origin} if origin else {}),

@@ -7,6 +7,7 @@ from daskcorr.errors import InputError
 from daskcorr.io import annotated, elements, objects
 from daskcorr.io.formats import grids, published, tables, tenx
 from daskcorr.io.formats.options import Reading
+from daskcorr.io.obs import StoredObs
 from daskcorr.io.table import Table
 from daskcorr.runtime.locations import located
 from daskcorr.types import PathLike
@@ -82,7 +83,7 @@ def _from_anndata(path: Path, key: str) -> Table:
     values, nbytes = elements.lazy_matrix(path, key)
     table = objects.with_notes(
         objects.checked(values),
-        annotated.Obs(path),
+        StoredObs(path),
         annotated.read_part(path, "var"),
         annotated.read_part(path, f"uns/{objects.HISTORY_KEY}"),
         key,
