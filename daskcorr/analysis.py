@@ -1,6 +1,6 @@
 """One clustering with all that is said about it: silhouette, stability and known labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,23 @@ import xarray as xr
 from daskcorr.bootstrap.scoring import stability
 from daskcorr.cluster import linkage, partitions, quality
 from daskcorr.errors import InputError
+from daskcorr.io import compact
+from daskcorr.io.obs import Obs
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
-from daskcorr.selection import choose_k, clustered
+from daskcorr.runtime import tiling
+from daskcorr.selection import check_choice, choose_k, clustered
 from daskcorr.types import PathLike
+
+
+def check(ks: Sequence[int], n: int, criterion: str, n_boot: int, resampling: Any) -> None:
+    """Refuse options that cannot serve n profiles."""
+    partitions.checked_k(ks[0], n)
+    partitions.checked_k(ks[-1], n)
+    if len(ks) > 1:
+        check_choice(ks, n, criterion)
+    if resampling and not (n_boot or (len(ks) > 1 and criterion == "stability")):
+        raise InputError(f"--{min(resampling)} is for the bootstrap; add --bootstrap 100")
 
 
 def analyse(
@@ -24,7 +37,7 @@ def analyse(
     criterion: str,
     n_boot: int,
     random_state: int,
-    known: pd.Series | None = None,
+    known: Any = None,
     checkpoints: Sequence[PathLike | None] = (None, None),
     **resampling: Any,
 ) -> tuple[xr.Dataset, Distances]:
@@ -32,16 +45,15 @@ def analyse(
 
     With them come the distances, as they were kept for several sweeps.
 
-    `checkpoints` are the clustering's and the bootstrap's, and `resampling` is as for `stability`.
+    `known` has a label for each profile. `checkpoints` are the clustering's and the bootstrap's,
+    and `resampling` is as for `stability`.
     """
     require_distances(distances, "cluster")
-    partitions.checked_k(ks[-1], len(distances))
+    check(ks, len(distances), criterion, n_boot, resampling)
     if method in linkage.METHODS:
-        linkage.check_method(distances, method)
+        linkage.check_method(method, distances.metric, distances.is_euclidean)
     distances, axis, k = distances.with_source(for_reuse(distances.source)), distances.axis, ks[0]
     is_by_stability = len(ks) > 1 and criterion == "stability"
-    if resampling and not (n_boot or is_by_stability):
-        raise InputError(f"--{min(resampling)} is for the bootstrap; add --bootstrap 100")
     resampling |= {"n_boot": n_boot or 100, "checkpoint": checkpoints[1]}
     if len(ks) > 1:
         options = resampling if is_by_stability else {"checkpoint": checkpoints[0]}
@@ -64,26 +76,36 @@ def analyse(
         result.attrs |= {name: resampling[name] for name in how if name in resampling}
         result.attrs |= {"random_state": random_state, "grouped": "groups" in resampling}
     if known is not None:
-        known = known.loc[distances.names]
-        result["label"] = axis, np.where(known.isna(), "", known.astype(str)).astype(object)
+        codes, kinds = pd.factorize(known, size_hint=1)
+        result["label"] = axis, np.array([*pd.Series(kinds).astype(str), ""], object)[codes]
+        del codes
         result.attrs["ari"] = quality.adjusted_rand(result["labels"].data, known)
     return result, distances
 
 
-def by_profile(result: xr.Dataset, everyone: pd.Index | None = None) -> pd.DataFrame:
-    """One row a profile: `name`, `cluster`, and whatever else the result says about it.
+def by_profile(result: xr.Dataset, everyone: Obs | None = None) -> Iterator[pd.DataFrame]:
+    """In blocks, one row a profile: `name`, `cluster`, and whatever else the result says about it.
 
     Samples of `everyone` that were filtered out get the cluster -1.
     """
-    names = result[result.attrs["axis"]].to_numpy()
-    table = pd.DataFrame({"name": names, "cluster": result["labels"].to_numpy()})
-    if "medoids" in result:
-        table["is_medoid"] = table.index.isin(result["medoids"].to_numpy())
-    shown = "silhouette", "label", "confidence", "distance", "margin"
-    table = table.assign(**{key: result[key].data for key in shown if key in result})
-    if everyone is None or result.attrs["axis"] != "obs" or len(everyone) == len(table):
-        return table
+    names, done = result.get_index(result.attrs["axis"]), 0
+    if everyone is None:
+        yield from (_rows(result, span) for span in tiling.spans(len(names), compact.BLOCK))
+        return
     blank = {"cluster": partitions.UNASSIGNED, "is_medoid": False}
-    columns = table.set_index("name").items()
-    whole = {key: x.reindex(everyone, fill_value=blank.get(key, np.nan)) for key, x in columns}
-    return pd.DataFrame(whole).reset_index(names="name")
+    for block in everyone.named_blocks():  # those that were kept come in the same order
+        table = _rows(result, slice(done, min(done + len(block), len(names)))).set_index("name")
+        done += int(table.index.isin(block).sum())
+        whole = {
+            key: x.reindex(block, fill_value=blank.get(key, np.nan)) for key, x in table.items()
+        }
+        yield pd.DataFrame(whole).reset_index(names="name")
+
+
+def _rows(result: xr.Dataset, span: slice) -> pd.DataFrame:
+    names = np.asarray(result.get_index(result.attrs["axis"])[span])
+    columns = {"name": names, "cluster": result["labels"].data[span]}
+    if "medoids" in result:
+        columns["is_medoid"] = np.isin(np.arange(span.start, span.stop), result["medoids"].data)
+    shown = "silhouette", "label", "confidence", "distance", "margin"
+    return pd.DataFrame(columns | {key: result[key].data[span] for key in shown if key in result})

@@ -50,7 +50,7 @@ def assign(
         raise InputError("a geodesic path runs through the training samples; use dc.KMedoids")
     history, var = histories.restored(kept), no_notes(as_names(kept["features"]))
     _check_unchanged(kept, how)
-    table = _read(data, str(kept["origin"][0]), reading)
+    table = read(data, fit, **reading)
     names, passes = table.obs_names, np.ones(table.shape[0], bool)
     for step in frozen.still_needed(table, Preprocessor.from_history(history) if history else None):
         table = staged(table)
@@ -61,7 +61,8 @@ def assign(
     between = distances(table, reference=medoids, **how)
     who, reach = nearest.nearest(between.source, min(len(order), 2), "assigning")
     passes &= ~between.undefined
-    reach = np.where(passes[:, None], reach, np.nan)
+    del table
+    reach[~passes] = np.nan
     variables = {
         "labels": np.where(passes, order[who[:, 0]], UNASSIGNED),
         "distance": reach[:, 0],
@@ -92,8 +93,9 @@ def _check_unchanged(kept: Mapping[str, Array], how: dict[str, Any]) -> None:
         )
 
 
-def _read(data: Any, origin: str, reading: dict[str, Any]) -> Table:
+def read(data: Any, fit: xr.Dataset, **reading: Any) -> Table:
     """Data with a record of its steps is in X. Any other is where the training data was."""
+    origin = str(_reference(fit)["origin"][0])
     group, _, name = origin.partition("/")
     if not name or not has_layers(data) or reading.get("layer") or reading.get("use_rep"):
         return as_table(data, **reading)

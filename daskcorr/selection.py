@@ -1,7 +1,7 @@
 """Flat clusters by any method: at one k, or at the best of several."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from daskcorr.errors import InputError, listed, one_of, seed, whole_number
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import Source
+from daskcorr.runtime import memory
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array, PathLike
 
@@ -78,14 +79,12 @@ def choose_k(
     require_distances(distances, "choose_k")
     one_of("method", method, ("pam", *pam.METHODS, *linkage.METHODS))
     one_of("criterion", criterion, CRITERIA)
-    ks = sorted({whole_number("k", k, least=2) for k in ks})
+    ks = partitions.ascending(ks, least=2)
     points, random_state = partitions.defined_profiles(distances), seed(random_state)
-    if len(ks) < (3 if criterion == "elbow" else 1):
-        raise InputError("give the numbers of clusters to try; an elbow needs three")
-    if ks[-1] >= len(points):
-        raise InputError(f"k must be below the {len(points):,} profiles to be scored, not {ks[-1]}")
+    check_choice(ks, len(points), criterion)
+    ks = list(ks)
     if method in linkage.METHODS:
-        linkage.check_method(distances, method)
+        linkage.check_method(method, distances.metric, distances.is_euclidean)
     draws = None
     if criterion == "stability":
         draws = Draws.checked(
@@ -99,7 +98,7 @@ def choose_k(
         tree = linkage.linkage(
             distances.with_source(source), method=method, checkpoint=None if draws else checkpoint
         )
-        labels = [cuts.labels_at(tree["linkage"].to_numpy(), k) for k in ks]
+        labels = [partitions.narrowed(cuts.labels_at(tree["linkage"].data, k)) for k in ks]
     else:
         solve = partial(_pam, points, method, random_state)
         # A small problem cannot use several threads, but several of them can.
@@ -118,29 +117,34 @@ def choose_k(
         "silhouette_error": scatter.standard_error(found.widths, n),
         "smallest": np.array([np.bincount(each).min() for each in labels]),
     }
-    everyone = np.stack(
-        [partitions.spread(each, points, len(distances)).astype(np.int32) for each in labels]
-    )
+    everyone = np.full((len(ks), len(distances)), partitions.UNASSIGNED, np.int32)
+    for row, each in zip(everyone, labels, strict=True):
+        row[points] = each
     if draws:
         drawn = replicates.outcomes(source, replicates.Labels(method, ks), draws, checkpoint)
-        scores = [
-            scoring.of_labels(distances, own, drawn[:, i], draws) for i, own in enumerate(everyone)
-        ]
-        curves |= _stability_curves(scores)
-        best = len(ks) - 1 - int(curves["mean_jaccard"][::-1].argmax())
-        scoring.warn_of_constants(scores[best])
+
+        # Scores have arrays by profile, so only the best so far are kept.
+        summaries, best, scores = [], 0, xr.Dataset()
+        for at in range(len(ks)):
+            own = scoring.of_labels(distances, everyone[at], drawn[:, at], draws)
+            summaries.append(scoring.summary(own))
+            if summaries[at]["jaccard"] >= summaries[best]["jaccard"]:
+                best, scores = at, own
+            del own
+        curves |= _stability_curves(summaries)
+        scoring.warn_of_constants(scores)
     elif criterion == "elbow":
         best = _elbow(counts, curves["calinski_harabasz"])
     else:
         best = int(curves[criterion].argmax())
-    _warn(ks, best, labels[best], distances.names[points])
+    _warn(ks, best, labels[best], points, distances.names)
     chosen = (
         tree.drop_encoding()
         if method in linkage.METHODS
         else pam.as_result(distances, points, fits[best], random_state)
     )
     if draws:
-        chosen = chosen.assign(scores[best].data_vars).assign_attrs(n_boot=draws.count)
+        chosen = chosen.assign(scores.data_vars).assign_attrs(n_boot=draws.count)
     variables = {
         **{name: ("n_clusters", curve) for name, curve in curves.items()},
         "k": ks[best],
@@ -151,8 +155,25 @@ def choose_k(
     return chosen.assign(variables).assign_coords(n_clusters=ks).assign_attrs(record)
 
 
-def _stability_curves(scores: list[xr.Dataset]) -> dict[str, Array]:
-    rows = [scoring.summary(each).values() for each in scores]
+def check_choice(ks: Sequence[int], n: int, criterion: str) -> None:
+    """Refuse the ascending `ks` if no choice can be made among them for n profiles."""
+    if len(ks[:3]) < (3 if criterion == "elbow" else 1):
+        raise InputError("give the numbers of clusters to try; an elbow needs three")
+    whole_number("k", ks[0], least=2)
+    if ks[-1] >= n:
+        raise InputError(f"k must be below the {n:,} profiles to be scored, not {ks[-1]}")
+    what = f"keeping the labels of {n:,} profiles for {len(ks):,} values of k"
+    memory.require(choice_bytes(ks, n), what, "try fewer values")
+
+
+def choice_bytes(ks: Sequence[int], n: int) -> int:
+    """What the labels and the scores of every k take."""
+    scored = n if n <= scatter.EXACT_UP_TO else scatter.SAMPLE
+    return len(ks) * (n * (4 + np.min_scalar_type(-ks[-1]).itemsize) + 50 * scored)
+
+
+def _stability_curves(summaries: list[dict[str, float]]) -> dict[str, Array]:
+    rows = [each.values() for each in summaries]
     names = "mean_jaccard", "n_dissolved", "all_upsilon", "all_pac"
     return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
 
@@ -166,14 +187,14 @@ def _elbow(ks: Array, curve: Array) -> int:
     return 1 + int((slopes[:-1] - slopes[1:]).argmax())
 
 
-def _warn(ks: list[int], best: int, labels: Array, names: Array) -> None:
+def _warn(ks: list[int], best: int, labels: Array, points: Array, names: Array) -> None:
     if len(ks) > 1 and best == len(ks) - 1:
         warnings.warn(
             f"the best k, {ks[best]}, is the largest tried; try larger ones", stacklevel=3
         )
-    if (alone := np.bincount(labels)[labels] == 1).any():
+    if (alone := (np.bincount(labels) == 1)[labels]).any():
         warnings.warn(
-            f"at k = {ks[best]}, each of {listed(names[alone])} is a singleton: "
+            f"at k = {ks[best]}, each of {listed(names[points[alone]])} is a singleton: "
             "a cluster of its own, and perhaps an outlier",
             stacklevel=3,
         )

@@ -20,16 +20,21 @@ def _count_type(labels: Array) -> Array:
     return np.min_scalar_type(len(labels))
 
 
+def histogram_bytes(replicates: int) -> int:
+    """What the histograms of all threads take."""
+    return 8 * (replicates + 1) ** 2 * (place.threads() + 3)
+
+
 def require_room(replicates: int) -> None:
     """Refuse more replicates than a histogram can be held for."""
-    needed = 8 * (replicates + 1) ** 2 * (place.threads() + 3)
-    memory.require(needed, f"scoring pairs over {replicates:,} replicates", "use fewer")
+    what = f"scoring pairs over {replicates:,} replicates"
+    memory.require(histogram_bytes(replicates), what, "use fewer")
 
 
 def _tallied(labels: Array, clusters: Array) -> tuple[Array, Array]:
     """The histogram of all pairs, and each profile's mean consensus with its cluster."""
     order, n = np.argsort(clusters, kind="stable"), len(clusters)
-    labels, clusters = labels.take(order, axis=1), clusters[order]
+    labels, clusters = labels.take(order, axis=1), clusters[order].astype(np.int64)
     totals = np.zeros((len(labels) + 1,) * 2, np.int64), np.zeros((2, n))
     # A fixed number of tasks, so that the sums do not depend on the threads.
     tasks = min(-(-n * n * len(labels) // 2**27), 32)
@@ -93,7 +98,7 @@ def scores(labels: Array, clusters: Array, seed: int) -> tuple[dict[str, float],
         histogram, confidence = _tallied(labels, clusters)
         return {**_of_histogram(histogram), "upsilon_error": 0.0, "pac_error": 0.0}, confidence
     rng, pooled, each = np.random.default_rng([seed, n]), 0, list[dict[str, float]]()
-    for sample in np.array_split(rng.permutation(n)[: _SAMPLES * _SAMPLED], _SAMPLES):
+    for sample in np.array_split(rng.permutation(n)[: _SAMPLES * _SAMPLED].copy(), _SAMPLES):
         histogram = _tallied(labels[:, sample], clusters[sample])[0]
         pooled, each = pooled + histogram, [*each, _of_histogram(histogram)]
     errors = {
@@ -116,7 +121,7 @@ def _sampled_confidence(labels: Array, clusters: Array, rng: np.random.Generator
     order = np.argsort(clusters, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(clusters[order])) + 1):
         partners = rng.permutation(members)[:_PARTNERS]
-        bands = [members[span] for span in tiling.spans(len(members), 8 * _BAND)]
+        bands = [members[span] for span in tiling.spans(len(members), 2 * _BAND)]
         run(fill, bands, partners, labels.take(partners, axis=1), local=True)
     return confidence
 
@@ -126,7 +131,10 @@ def by_cluster(labels: Array, clusters: Array, k: int) -> Array:
     together, drawn = np.zeros((2, k, k))
     for new in labels:
         is_in = new >= 0
-        shared = np.bincount(clusters[is_in] * k + new[is_in], minlength=k * k).reshape(k, k) * 1.0
+        shared = (
+            np.bincount(clusters[is_in] * np.int64(k) + new[is_in], minlength=k * k).reshape(k, k)
+            * 1.0
+        )
         sizes = shared.sum(axis=1)
         together += shared @ shared.T - np.diag(sizes)
         drawn += np.outer(sizes, sizes) - np.diag(sizes)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from daskcorr.errors import InputError, listed, number, one_of, seed, whole_number
-from daskcorr.io.labels import in_order
+from daskcorr.io.labels import column_of, in_order, titles_of
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.recipes import Recipe
 from daskcorr.pairwise.sources import Source
@@ -75,7 +75,7 @@ class Draws:
             units, least = recipe.length, recipe.least
         elif groups is not None:
             codes = _group_codes(groups, distances, points)
-            units = codes.max() + 1
+            units = int(codes.max()) + 1
         size = units if subsample is None else round(number("subsample", subsample, 0, 1) * units)
         if subsample is not None and not least <= size < units:
             raise InputError(f"subsample={subsample} would draw {size:,} of {units:,}; change it")
@@ -111,6 +111,7 @@ class Draws:
             counts = np.bincount(drawn, minlength=source.n)[points]
         else:
             counts = np.bincount(drawn, minlength=units)
+            del drawn
             counts = counts if self.groups is None else counts[self.groups]
         return Replicate(source, points[counts > 0], counts[counts > 0] if self.keep else None, rng)
 
@@ -127,13 +128,12 @@ def recipe_of(distances: Distances) -> Recipe:
 
 def _group_codes(groups: Any, distances: Distances, points: Array) -> Array:
     if isinstance(groups, str):
-        table = distances.recipe and distances.recipe.table
-        notes = pd.DataFrame() if table is None else getattr(table, distances.axis)
-        if table is None or groups not in notes:
+        recipe, axis = distances.recipe, distances.axis
+        if recipe is None or groups not in titles_of(recipe.table, axis):
             raise InputError(f"the data has no column {groups!r}; give one group for each profile")
-        chosen = distances.recipe.chosen  # type: ignore[union-attr]
-        groups = notes[groups].to_numpy()[slice(None) if chosen is None else chosen]
-    codes = pd.factorize(in_order(groups, distances.names)[points])[0]
+        groups = column_of(recipe.table, groups, axis)
+        groups = groups if recipe.chosen is None else groups[recipe.chosen]
+    codes = pd.factorize(in_order(groups, distances.names)[points], size_hint=1)[0]
     if (codes < 0).any():
         raise InputError(f"the group is missing for {listed(distances.names[points[codes < 0]])}")
     if not codes.any():

@@ -46,7 +46,7 @@ def multiscale(
         and the `frequency` at each `scale`. `n_constant` is as in `dc.stability`.
     """
     require_distances(distances, "multiscale")
-    linkage.check_method(distances, method)
+    linkage.check_method(method, distances.metric, distances.is_euclidean)
     points = partitions.defined_profiles(distances)
     draws = Draws.checked(
         distances, points, n_boot=n_boot, random_state=random_state, resample="features"

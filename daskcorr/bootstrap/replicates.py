@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,9 @@ METHODS = ("pam", *pam.METHODS, *linkage.METHODS)
 _LONGEST_BATCH_SECONDS = 20
 # With less work in a replicate, threads lose more in passing the interpreter's lock than they gain.
 _WORTH_THREADS = 3e-4
+_USUALLY_DRAWN = 0.64
+_DRAW_BYTES = 8
+_BATCH_BYTES = 2**22
 
 
 class Outcome(Protocol):
@@ -107,18 +110,31 @@ class Nodes:
             row[-1] = len(self.points) - len(leaves)
 
 
+def require_room(count: int, row_bytes: int) -> None:
+    """Refuse replicates whose rows cannot be kept. Resuming holds them twice for a moment."""
+    memory.require(2 * count * row_bytes, f"keeping {count:,} replicates", "use fewer")
+
+
+def replicate_bytes(method: str, n: int, k: int, dtype: Array) -> int:
+    """What drawing from n profiles and clustering the draw takes, beside the distances."""
+    if method in linkage.METHODS:
+        return agglomeration.bytes_with_matrix(n, n, dtype.itemsize)
+    sizes = n, max(int(_USUALLY_DRAWN * n), 1)
+    most = max(pam.needed_bytes(pam.resolved(method, size, k), size, k, dtype) for size in sizes)
+    return most + _DRAW_BYTES * n
+
+
 def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLike | None) -> Array:
     """One row for each replicate. A `checkpoint` keeps those that are done."""
     blank = outcome.blank(source.n)
-    memory.require(
-        2 * draws.count * blank.nbytes, f"keeping {draws.count:,} replicates", "use fewer"
-    )
+    require_room(draws.count, blank.nbytes)
     found, done = np.empty((draws.count, *blank.shape), blank.dtype), 0
     job = digest(source.facts.fingerprint, draws.fingerprint, *vars(outcome).values())
     store = Checkpoint(checkpoint, job, "bootstrap") if checkpoint else None
     if store and (earlier := store.read()) is not None:
         done = min(earlier.sizes["replicate"], draws.count)
         found[:done] = earlier["rows"].to_numpy()[:done].reshape(-1, *blank.shape)
+        del earlier
     stored = done
 
     def save() -> None:
@@ -158,10 +174,26 @@ def _run(
     if place.client():  # long batches, since each makes the matrix beside its work
         source = (isinstance(source, InMemory) and source.cheaper) or source
         step = max(step, min(-(-left // place.slots()), int(_LONGEST_BATCH_SECONDS / each)))
+    step = min(step, _BATCH_BYTES // outcome.blank(source.n).nbytes)
     batches = tiling.spans(draws.count, max(step, 1), first)
+    k = max(outcome.ks) if isinstance(outcome, Labels) else 1
+    room = memory.room_for(replicate_bytes(outcome.method, source.n, k, source.dtype))
     is_serial = size**2 * max(pair, 2e-9) < _WORTH_THREADS and not place.client()
     with place.as_task(memory.configured()) if is_serial else contextlib.nullcontext():
-        run(_batch, batches, source, outcome, draws, consume=keep)
+        run(
+            _batch_in_turn,
+            batches,
+            None if is_serial else room,
+            source,
+            outcome,
+            draws,
+            consume=keep,
+        )
+
+
+def _batch_in_turn(room: tuple[int, int] | None, *batch: Any) -> Array:
+    with memory.in_turn(room):
+        return _batch(*batch)
 
 
 def _batch(source: Source, outcome: Outcome, draws: Draws, batch: slice) -> Array:

@@ -73,7 +73,7 @@ def stability(
     require_distances(distances, "stability")
     one_of("method", method, METHODS)
     if method in linkage.METHODS:
-        linkage.check_method(distances, method)
+        linkage.check_method(method, distances.metric, distances.is_euclidean)
     if k is None and (consensus or method not in linkage.METHODS):
         raise InputError(
             f"{'the consensus matrix' if consensus else 'PAM'} needs k clusters; give k"
@@ -155,24 +155,27 @@ def of_labels(
     distances: Distances, labels: Array, replicates: Array, draws: Draws, consensus: bool = False
 ) -> xr.Dataset:
     """The scores of a flat clustering, given each replicate's labels."""
-    labels, points, axis, names = (
-        labels.astype(np.int64),
-        draws.points,
-        distances.axis,
-        distances.names,
-    )
+    points, axis, names = draws.points, distances.axis, distances.names
+    labels, is_whole = partitions.narrowed(labels), len(points) == len(labels)
     sizes = np.bincount(labels[points])
     jaccard = np.array([best_jaccard(labels, new, len(sizes)) for new in replicates])
-    numbers, of_points = pairs.scores(replicates.take(points, axis=1), labels[points], draws.seed)
-    confidence = np.full(len(labels), np.nan)
-    confidence[points] = of_points
+    defined = replicates if is_whole else replicates.take(points, axis=1)
+    numbers, confidence = pairs.scores(defined, labels[points], draws.seed)
+    del defined
+    if not is_whole:
+        of_points, confidence = confidence, np.full(len(labels), np.nan)
+        confidence[points] = of_points
     result = _by_cluster(jaccard, sizes, len(points)).assign_coords({axis: names})
-    result = result.assign(numbers).assign(labels=(axis, labels), confidence=(axis, confidence))
+    by_profile = {"labels": (axis, labels.astype(np.int64)), "confidence": (axis, confidence)}
+    result = result.assign(numbers).assign(by_profile)
     if len(sizes) <= _MOST_CLUSTERS_PAIRED:
         by_cluster = pairs.by_cluster(replicates, labels, len(sizes))
         result["cluster_consensus"] = ("cluster", "other_cluster"), by_cluster
     if draws.recipe:
-        result["n_constant"] = "replicate", len(points) - (replicates >= 0).sum(axis=1)
+        result["n_constant"] = (
+            "replicate",
+            len(points) - np.array([(r >= 0).sum() for r in replicates]),
+        )
     if consensus:
         sides = [(f"{axis}_{side}", names) for side in range(2)]
         result["consensus"] = xr.DataArray(pairs.matrix(replicates), sides)
@@ -204,7 +207,7 @@ def _of_nodes(
 def best_jaccard(original: Array, new: Array, k: int) -> Array:
     """For each of k original clusters, its best match in `new`, over the profiles drawn."""
     drawn = new >= 0
-    original, new = original[drawn], new[drawn]
+    original, new = original[drawn].astype(np.int64, copy=False), new[drawn]
     cells, shared = np.unique(original * k + new, return_counts=True)
     old_cluster, new_cluster = np.divmod(cells, k)
     either = np.bincount(original)[old_cluster] + np.bincount(new)[new_cluster] - shared

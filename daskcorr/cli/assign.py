@@ -28,7 +28,7 @@ def assign(data: Any, fit: Path, output: Any, runtime: Any) -> None:
     """
     import xarray as xr
 
-    from daskcorr import analysis, assignment
+    from daskcorr import analysis, assignment, planning
     from daskcorr.cli import jobs
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
@@ -38,9 +38,11 @@ def assign(data: Any, fit: Path, output: Any, runtime: Any) -> None:
     ):
         raise click.UsageError("The output would replace the fit; choose another folder.")
     clusters = jobs.saved(fit, "result.zarr", xr.Dataset)
-    with jobs.running(runtime):
-        result = assignment.assign(data["paths"], clusters, **jobs.reading(data, output))
-    out = jobs.folder(output, FILES, *(result[name].data for name in result.variables))
+    with jobs.running(runtime) as stack:
+        table = assignment.read(data["paths"], clusters, **jobs.reading(data, output))
+        jobs.follow(stack, planning.Read([table], {}), planning.Rows(40, "assigning"))
+        result = assignment.assign(table, clusters)
+    out = jobs.folder(output, FILES, *result.variables.values())
     out.open()
     save(result, out.path / "result.zarr", overwrite=True)
     with out.file("labels.csv") as path:

@@ -48,38 +48,37 @@ def cluster(
     DATA is any file that `daskcorr convert` takes, several of them as one atlas, or a store
     written by `daskcorr distances`.
     """
-    from daskcorr import analysis
+    from daskcorr import analysis, planning
     from daskcorr.cli import jobs
-    from daskcorr.io.labels import labels_along
+    from daskcorr.io.labels import column_of
     from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
     from daskcorr.report.clustering import summarise
 
-    clustering["ks"] = list(options.parse_ks(clustering["ks"]))
+    clustering["ks"] = options.parse_ks(clustering["ks"])
     matrix, known = (
         jobs.stored_distances(
             data, output, metric, preprocessing, {"label": label, "groups": resampling["groups"]}
         ),
         None,
     )
-    with jobs.running(runtime):
+    axis, groups = metric["axis"], resampling["groups"]
+    task = planning.Clustering(
+        **clustering, resampling=jobs.given(resampling), has_label=label is not None
+    )
+    with jobs.running(runtime) as stack:
         if matrix is None:
-            table = jobs.read(data, output)
-            plan = jobs.planned(table, None, preprocessing, metric)
-            plan.clustering(clustering["ks"], clustering["method"], clustering["n_boot"])
-            if (steps := jobs.preprocessor(preprocessing)) and steps.cells:
-                table = table.with_named_rows()
-            if label is not None:
-                table, known = labels_along(table, label, metric["axis"])
-            if resampling["groups"] is not None:
-                table, resampling["groups"] = labels_along(
-                    table, resampling["groups"], metric["axis"]
-                )
+            table, (known, resampling["groups"]), source = jobs.to_cluster(
+                data, output, preprocessing, metric, label, groups
+            )
+            jobs.follow(stack, source, task)
             table = staged(table)
-            job = jobs.identity(table, metric["axis"]), metric, preprocessing, known
+            job = jobs.identity(table, axis), metric, preprocessing, known
         else:
+            jobs.follow(stack, planning.Stored(matrix), task)
             job = matrix.source.facts.fingerprint, matrix.names, None, None
+        clustering["ks"] = list(clustering["ks"])
         out = jobs.folder(
             output,
             FILES,
@@ -88,10 +87,15 @@ def cluster(
             random_state,
             *(part for pair in jobs.given(resampling).items() for part in pair),
         )
-        everyone = matrix.names if matrix else table.names(metric["axis"])
+        n = len(matrix) if matrix else table.shape[axis == "var"]
         matrix = matrix or jobs.compared(
             table, preprocessing, metric, checkpoint=out.checkpoint_of("preprocessing")
         )
+        if (dropped := n - len(matrix)) and matrix.recipe:
+            known, resampling["groups"] = (
+                None if title is None else column_of(matrix.recipe.table, title, axis)
+                for title in (label, groups)
+            )
         result, matrix = analysis.analyse(
             matrix,
             known=known,
@@ -100,12 +104,15 @@ def cluster(
             **clustering,
             **jobs.given(resampling),
         )
-        if len(everyone) > len(matrix):
-            result.attrs["n_filtered"] = len(everyone) - len(matrix)
+        if dropped:
+            result.attrs["n_filtered"] = dropped
         out.open()
         save(result, out.path / "result.zarr", overwrite=True)
         with out.file("labels.csv") as path:
-            write_csv(analysis.by_profile(result, everyone), path)
+            write_csv(
+                analysis.by_profile(result, table.notes if dropped and axis == "obs" else None),
+                path,
+            )
         jobs.write_report(
             out, f"Clusters of {jobs.name_of(data)}", summarise(result, matrix), result.attrs
         )

@@ -66,12 +66,13 @@ def compare(
     from daskcorr.io.text import write_csv
     from daskcorr.report.comparison import summarise
 
-    study |= jobs.given(resampling) | {"k": study["k"] and list(options.parse_ks(study["k"]))}
+    study |= jobs.given(resampling) | {"k": study["k"] and options.parse_ks(study["k"])}
     with jobs.running(runtime):
         tables = {
             name: jobs.read({**reading, "paths": [path]}, output)
             for name, path in comparing.named(list(paths)).items()
         }
+        study["k"] = study["k"] and comparing.checked_ks(study["k"], tables, study["axis"])
         data = {name: jobs.identity(table, study["axis"]) for name, table in tables.items()}
         out = jobs.folder(output, FILES, data, repr(study), preprocessing, random_state)
         table = comparing.compare(

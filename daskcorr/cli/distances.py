@@ -22,12 +22,14 @@ def distances(
     DATA is any file that `daskcorr convert` takes, or several as one atlas. An interrupted job
     resumes when it is run again.
     """
+    from daskcorr import planning
     from daskcorr.cli import jobs
     from daskcorr.persistence import save
 
-    with jobs.running(runtime):
+    with jobs.running(runtime) as stack:
         table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
-        jobs.planned(table, against, preprocessing, metric).storing(output["target"])
+        source = jobs.to_compare(table, against, preprocessing, metric)
+        jobs.follow(stack, source, planning.Storing(output["target"]))
         matrix = jobs.compared(table, preprocessing, metric, against)
         save(matrix, output["target"], overwrite=output["overwrite"])
     size = " x ".join(f"{side:,}" for side in matrix.shape)

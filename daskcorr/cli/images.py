@@ -40,6 +40,7 @@ def images(
     """Lay the features of DATA out on a grid; write pixels.csv, images.zarr and igtd.zarr."""
     import pandas as pd
 
+    from daskcorr import planning
     from daskcorr.cli import jobs
     from daskcorr.errors import InputError
     from daskcorr.igtd import tensors
@@ -51,7 +52,7 @@ def images(
     from daskcorr.preprocessing.frozen import caught_up
     from daskcorr.runtime.locations import make_folder
 
-    with jobs.running(runtime):
+    with jobs.running(runtime) as stack:
         tables = jobs.read_channels(data, channels, output)
         if label is not None:
             tables[0] = with_labels(tables[0], label)
@@ -65,6 +66,8 @@ def images(
             igtd = IGTD(metric, random_state=random_state, **jobs.igtd_options(arranging))
             igtd.check_after(steps, tables)
             job = igtd.get_params(), preprocessing
+        source = planning.Read(tables, steps.options() if steps and not fitted else {})
+        jobs.follow(stack, source, planning.Rows(0, "painting", 16e6))
         tables = [staged(steps.cells.applied(table) if steps else table) for table in tables]
         names = tensors.picture_names(tables[0].obs_names, len(tables)) if png else []
         files += ["preprocessor.zarr"] * bool(steps) + [f"png/{name}" for name in names]

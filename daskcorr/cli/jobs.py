@@ -11,15 +11,16 @@ from typing import Any
 import click
 import dask
 
+from daskcorr import planning
 from daskcorr.errors import InputError
 from daskcorr.io.channels import Channels, as_channels
 from daskcorr.io.containers import as_table
+from daskcorr.io.labels import column_of, with_labels
 from daskcorr.io.staging import staged
 from daskcorr.io.table import Table
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.persistence import load
-from daskcorr.planning import Plan
 from daskcorr.presets import PRESETS
 from daskcorr.runtime import memory, starting
 from daskcorr.store.fingerprints import digest
@@ -49,8 +50,8 @@ def name_of(data: Flags) -> str:
 
 
 @contextlib.contextmanager
-def running(runtime: Flags) -> Iterator[None]:
-    """Apply the budget, and use the threads or the cluster asked for."""
+def running(runtime: Flags) -> Iterator[contextlib.ExitStack]:
+    """Apply the budget, and use the threads or the cluster asked for. A plan joins the stack."""
     if runtime["workers"] and runtime["scheduler"]:
         raise InputError("--workers starts a cluster and --scheduler joins one; give only one")
     if runtime["cluster"] and not runtime["workers"]:
@@ -74,7 +75,7 @@ def running(runtime: Flags) -> Iterator[None]:
             stack.enter_context(starting.local_workers(runtime["workers"], runtime["threads"] or 1))
         elif runtime["scheduler"]:
             stack.enter_context(starting.connected(runtime["scheduler"]))
-        yield
+        yield stack
 
 
 def read(data: Flags, output: Flags) -> Table:
@@ -153,8 +154,6 @@ def compared(
 ) -> Distances:
     """The distances of the table after preprocessing, which is fitted on the reference if any."""
     if steps := preprocessor(preprocessing, of_genes=metric["axis"] == "var"):
-        if metric["metric"] == "precomputed":
-            raise InputError("a precomputed matrix cannot be preprocessed; leave those flags out")
         if reference is None:
             table = steps.fit_table(table, checkpoint)
         else:
@@ -163,10 +162,34 @@ def compared(
     return distances(table, reference=reference, **given(metric))
 
 
-def planned(table: Table, reference: Table | None, preprocessing: Flags, metric: Flags) -> Plan:
-    """The plan for these distances. It refuses what cannot fit, before the data is read."""
-    steps = steps_of(preprocessing, of_genes=metric["axis"] == "var")
-    return Plan.of_data(table, reference, steps, **given(metric))
+def to_compare(
+    table: Table, reference: Table | None, preprocessing: Flags, metric: Flags, *columns: Any
+) -> planning.Compared:
+    """What `compared` will be given, for a plan. The job keeps these `columns` of annotations."""
+    of_genes = metric["axis"] == "var"
+    if steps := preprocessor(preprocessing, of_genes=of_genes):
+        steps.check_options()
+    options = steps_of(preprocessing, of_genes=of_genes)
+    return planning.Compared(table, reference, options, columns, **given(metric))
+
+
+def to_cluster(
+    data: Flags, output: Flags, preprocessing: Flags, metric: Flags, *labels: str | None
+) -> tuple[Table, list[Any], planning.Compared]:
+    """The input, its columns of these `labels` or None for each, and all that for a plan."""
+    table, axis = read(data, output), metric["axis"]
+    if (steps := preprocessor(preprocessing)) and steps.cells:
+        table = table.with_named_rows()
+    for label in labels:
+        table = table if label is None else with_labels(table, label, axis)
+    columns = [None if label is None else column_of(table, label, axis) for label in labels]
+    held = (column for column in columns if column is not None)
+    return table, columns, to_compare(table, None, preprocessing, metric, *held)
+
+
+def follow(stack: contextlib.ExitStack, data: Any, task: Any) -> None:
+    """Refuse the job if it cannot fit, or else run the rest of it as it is planned."""
+    stack.enter_context(planning.planned(data, task).followed())
 
 
 def read_reference(path: Path | None, data: Flags, output: Flags) -> Table | None:

@@ -30,6 +30,7 @@ def modules(
     It writes modules.csv (each gene's module, sign and membership), eigengenes.csv, result.zarr
     and report.html.
     """
+    from daskcorr import planning
     from daskcorr.cli import jobs
     from daskcorr.cluster.modules import modules as find
     from daskcorr.io.staging import staged
@@ -37,11 +38,11 @@ def modules(
     from daskcorr.persistence import save
     from daskcorr.report import modules as report
 
-    with jobs.running(runtime):
+    with jobs.running(runtime) as stack:
         table = jobs.read(data, output)
-        jobs.planned(table, None, preprocessing, {**metric, "axis": "var"}).clustering(
-            [1], "average", 0
-        )
+        genes = {**metric, "axis": "var"}
+        source = jobs.to_compare(table, None, preprocessing, genes, table.obs_names)
+        jobs.follow(stack, source, planning.Modules())
         table = staged(table)
         out = jobs.folder(
             output,

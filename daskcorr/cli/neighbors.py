@@ -35,6 +35,7 @@ def neighbors(
     DATA is any file that `daskcorr convert` takes, several of them as one atlas, or a store
     written by `daskcorr distances`.
     """
+    from daskcorr import planning
     from daskcorr.cli import jobs
     from daskcorr.io.text import write_csv
     from daskcorr.pairwise import neighbors as searching
@@ -42,11 +43,14 @@ def neighbors(
 
     search = jobs.given(search) or {"k": 15}
     matrix = jobs.stored_distances(data, output, metric, preprocessing, {"reference": reference})
-    with jobs.running(runtime):
+    task = planning.Searching(**search)
+    with jobs.running(runtime) as stack:
         if matrix is None:
             table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
-            jobs.planned(table, against, preprocessing, metric).searching(search.get("k"))
+            jobs.follow(stack, jobs.to_compare(table, against, preprocessing, metric), task)
             matrix = jobs.compared(table, preprocessing, metric, against)
+        else:
+            jobs.follow(stack, planning.Stored(matrix), task)
         out = jobs.folder(output, FILES, matrix.source.facts.fingerprint, *matrix.labels, search)
         result = searching.neighbors(matrix, checkpoint=out.checkpoint, **search)
     out.open()

@@ -34,11 +34,12 @@ class _WithJob(click.Command):
         type=options.PATH,
         help="Where the job would write.",
     ),
-    options.flag("--label", hidden=True),
-    options.flag("--criterion", hidden=True),
+    options.flag("--label", help="As for cluster."),
+    options.CRITERION,
     options.flag("--random-state", "--seed", hidden=True),
     options.flag("--overwrite", is_flag=True, hidden=True),
 )
+@options.resampling
 @options.metric
 @options.preprocessing
 @options.runtime
@@ -47,6 +48,7 @@ def plan(
     job: str | None,
     reference: Any,
     task: Any,
+    resampling: Any,
     metric: Any,
     preprocessing: Any,
     runtime: Any,
@@ -54,24 +56,46 @@ def plan(
     """Say how a job would run, with its memory, disk and rough time. Nothing is written.
 
     JOB is distances, neighbors or cluster, with that command's flags. A job that cannot fit is
-    refused, as it would be when run.
+    refused, as it would be when run. With --radius, the data is read to count a sample's edges.
     """
+    from daskcorr import planning
     from daskcorr.cli import jobs
-    from daskcorr.planning import Plan
+    from daskcorr.pairwise import radius
 
     job, ks = job or ("cluster" if task["k"] else "distances"), options.parse_ks(task["k"] or "15")
-    output = {"target": task["target"] or Path("planned.zarr")}
-    stored = jobs.stored_distances(data, output, metric, preprocessing, {"reference": reference})
+    output, work = (
+        {"target": task["target"] or Path("planned.zarr")},
+        _work(job, ks, task, resampling),
+    )
+    others = {"reference": reference, "label": task["label"], "groups": resampling["groups"]}
+    matrix = jobs.stored_distances(data, output, metric, preprocessing, others)
     with jobs.running(runtime):
-        if stored is None:
+        if matrix is not None:
+            source: Any = planning.Stored(matrix)
+        elif job == "cluster":
+            labels = task["label"], resampling["groups"]
+            source = jobs.to_cluster(data, output, preprocessing, metric, *labels)[2]
+        else:
             table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
-            found = jobs.planned(table, against, preprocessing, metric)
-        else:
-            found = Plan.of_source(stored.source, stored.metric)
-        if job == "distances":
-            found.storing(output["target"])
-        elif job == "neighbors":
-            found.searching(None if task["radius"] is not None else ks[-1])
-        else:
-            found.clustering(ks, task["method"], task["n_boot"])
+            source = jobs.to_compare(table, against, preprocessing, metric)
+        found = planning.planned(source, work)
+        if job == "neighbors" and task["radius"] is not None:
+            with found.followed():
+                if radius.could_overflow(source.shape):
+                    matrix = matrix or jobs.compared(table, preprocessing, metric, against)
+                    found.stage(radius.require_room(matrix.source, task["radius"]))
         click.echo(found.describe())
+
+
+def _work(job: str, ks: range, task: Any, resampling: Any) -> Any:
+    from daskcorr import planning
+    from daskcorr.cli import jobs
+
+    if job == "distances":
+        return planning.Storing(task["target"] or Path("planned.zarr"))
+    if job == "neighbors":
+        return planning.Searching(
+            ks[-1] if task["k"] or task["radius"] is None else None, task["radius"]
+        )
+    how = task["method"], task["criterion"], task["n_boot"], jobs.given(resampling)
+    return planning.Clustering(ks, *how, has_label=task["label"] is not None)

@@ -34,34 +34,41 @@ def predict(
     """
     import pandas as pd
 
+    from daskcorr import planning
     from daskcorr.cli import jobs
     from daskcorr.io.containers import has_layers
     from daskcorr.io.labels import class_codes
     from daskcorr.io.staging import staged
-    from daskcorr.io.text import write_csv
+    from daskcorr.io.text import named_rows, write_csv
     from daskcorr.nn import IGTDClassifier
 
     model = jobs.saved(saved, "model.zarr", IGTDClassifier).set_params(device=device)
     if not (data["layer"] or data["use_rep"]) and has_layers(data["paths"]):
         data |= {"layer": model.layer, "use_rep": model.use_rep}
-    with jobs.running(runtime):
+    with jobs.running(runtime) as stack:
         tables = jobs.read_channels(data, channels, output)
         if label is not None:
             tables[0], classes, codes = class_codes(tables[0], label)
+        each = 8 * len(model.classes_) + 32 * (label is not None)
+        jobs.follow(stack, planning.Read(tables, {}), planning.Rows(each, "classifying"))
         tables = [staged(table) for table in tables]
         job = [jobs.identity(table, axis) for table in tables for axis in ("obs", "var")]
         out = jobs.folder(output, FILES, job, model.weights_, model.classes_)
         chances = model.predict_proba(tables)
-    guesses = model.classes_[chances.argmax(axis=1)]
-    columns = {
-        "name": tables[0].obs_names,
-        "predicted": guesses,
-        "probability": chances.max(axis=1),
-    }
-    columns |= {f"p_{name}": own for name, own in zip(model.classes_, chances.T, strict=True)}
+
+    def rows(span: slice) -> pd.DataFrame:
+        some = chances[span]
+        columns = {
+            "predicted": model.classes_[some.argmax(axis=1)],
+            "probability": some.max(axis=1),
+        }
+        each = zip(model.classes_, some.T, strict=True)
+        return pd.DataFrame(columns | {f"p_{name}": own for name, own in each})
+
     out.open()
     with out.file("predictions.csv") as path:
-        write_csv(pd.DataFrame(columns), path)
+        write_csv(named_rows(tables[0].obs_names, rows), path)
     if label is not None:
+        guesses = model.classes_[chances.argmax(axis=1)]
         click.echo(f"The accuracy is {model.accuracy(guesses, classes[codes]):.3f}.")
     click.echo(jobs.wrote(out))

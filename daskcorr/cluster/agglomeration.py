@@ -30,15 +30,19 @@ _TASK_BYTES = 10**8
 _WORTH_A_SWEEP = 0.15
 _WORTH_A_STEP = 0.004
 _DISK_SECONDS_A_BYTE = 5e-9
-_WAY_OUT = "cluster fewer profiles, or use PAM"
+WAY_OUT = "cluster fewer profiles, or use PAM"
+
+
+def bytes_with_matrix(clusters: int, n: int, itemsize: int, resident: int = 0) -> int:
+    """The memory for the matrix of this many clusters, of n profiles, and the tasks beside it."""
+    needed = clusters**2 * itemsize + PROFILE_BYTES * n + resident * (1 + (clusters < n))
+    return int(needed + min(1.5 * needed, _TASK_BYTES * place.threads()))
 
 
 def matrix_fits(clusters: int, n: int, itemsize: int, resident: int = 0) -> bool:
-    """Whether the matrix of this many clusters, of n profiles, can be held beside the tasks."""
-    needed = clusters**2 * itemsize + PROFILE_BYTES * n + resident * (1 + (clusters < n))
-    return clusters == 1 or memory.fits(
-        needed + min(1.5 * needed, _TASK_BYTES * place.threads()), local=True
-    )
+    """Whether `bytes_with_matrix` are within the budget."""
+    needed = bytes_with_matrix(clusters, n, itemsize, resident)
+    return clusters == 1 or memory.fits(needed, local=True)
 
 
 def _fits(source: Source, merges: Merges) -> bool:
@@ -48,7 +52,7 @@ def _fits(source: Source, merges: Merges) -> bool:
 def least_memory(n: int) -> int:
     """What a tree of n profiles needs with no matrix. Less than that is refused."""
     needed = n * 2 * (PROFILE_BYTES + 2 * _ENTRY_BYTES)
-    memory.require(needed, f"a tree of {n:,} profiles", _WAY_OUT)
+    memory.require(needed, f"a tree of {n:,} profiles", WAY_OUT)
     return needed
 
 
@@ -85,7 +89,7 @@ def _chain_in_memory(source: Source, merges: Merges) -> None:
             np.empty((chains.pool_rows(between.n), between.n), between.dtype),
         )
     else:
-        matrix = pool = filling.full_matrix(between, _WAY_OUT, "linkage")
+        matrix = pool = filling.full_matrix(between, WAY_OUT, "linkage")
     chain = chains.Chain.over(pool, sizes, matrix[0].max())
     chains.advance(merges.method, chain, matrix)
     merges.add(names[chain.pairs], chain.heights)
@@ -96,7 +100,7 @@ def _merge_proven(source: Source, merges: Merges) -> None:
     room = (memory.budget(local=True) - PROFILE_BYTES * merges.n) // (_ENTRY_BYTES * between.n)
     # Longer lists prove more. They may take a fixed part of the sweep's time, which goes with n^2.
     worth = np.clip(merges.n**2 // (_PAIRS_AN_ENTRY * between.n), *_LISTED)
-    k = int(min(worth, room, between.n - 1))
+    k = int(min(worth, max(room, 2), between.n - 1))
     label = f"linkage, {between.n:,} clusters"
     found = lists.lists_of(*nearest.nearest(between, k, label, at_most=True)[::-1])
     del between
@@ -120,7 +124,7 @@ def _merge_proven(source: Source, merges: Merges) -> None:
 def _by_spanning_tree(source: Source, merges: Merges) -> Array:
     """Single linkage is the minimum spanning tree. Until the end, `merges` holds its edges."""
     if not len(merges.pairs) and _fits(source, merges):
-        path, lengths = chains.spanning_path(filling.in_memory(source, _WAY_OUT).matrix)
+        path, lengths = chains.spanning_path(filling.in_memory(source, WAY_OUT).matrix)
         merges.add(np.column_stack([path[:-1], path[1:]]), lengths)
     elif merges.left > 1:
         least_memory(merges.n)

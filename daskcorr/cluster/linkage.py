@@ -46,7 +46,7 @@ def linkage(
            [2. , 3. , 9.5, 3. ]])
     """
     require_distances(distances, "linkage")
-    check_method(distances, method)
+    check_method(method, distances.metric, distances.is_euclidean)
     points, names = partitions.defined_profiles(distances), distances.names
     if len(points) < 2:
         raise InputError("a tree needs at least two profiles that can be compared")
@@ -67,18 +67,17 @@ def linkage(
     return tree
 
 
-def check_method(distances: Distances, method: str) -> None:
-    """Refuse a linkage that is unknown, or that these distances do not suit."""
+def check_method(method: str, metric: str, is_euclidean: bool) -> None:
+    """Refuse a linkage that is unknown, or that the metric's distances do not suit."""
     one_of("method", method, METHODS)
-    if method == "ward" and not distances.is_euclidean:
+    if method == "ward" and not is_euclidean:
         way_out = (
             "if they are, say so with dc.distances(..., is_euclidean=True)"
-            if distances.metric == "precomputed"
+            if metric == "precomputed"
             else "use average linkage, or euclidean, sqrt_signed_* or sqrt_sq_* on complete data"
         )
         raise InputError(
-            f"Ward needs Euclidean distances, and {distances.metric} ones are not known to be; "
-            + way_out
+            f"Ward needs Euclidean distances, and {metric} ones are not known to be; " + way_out
         )
 
 

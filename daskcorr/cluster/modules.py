@@ -1,5 +1,6 @@
 """Modules of co-expressed genes, with their eigengenes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from daskcorr.errors import InputError, whole_number
 from daskcorr.io import blocks
 from daskcorr.io.containers import as_table
 from daskcorr.io.moments import Moments, gene_moments
-from daskcorr.io.staging import staged
+from daskcorr.io.spooling import spooled
+from daskcorr.io.staging import before_growing, staged
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric
 from daskcorr.pairwise.building import distances
@@ -58,7 +60,8 @@ def modules(
         For each gene its `labels` (-1 outside any module), `sign` (1, -1, or 0 outside),
         `membership` (its correlation with its eigengene) and `kme` (with every eigengene);
         `eigengenes` (sample by module, with variance 1); each module's `size` and
-        `variance_explained`; and the tree's `linkage` and `leaves`.
+        `variance_explained`; and the tree's `linkage` and `leaves`. Eigengenes that take over half
+        the memory budget are a Dask array, over scratch files.
     """
     whole_number("min_size", min_size, least=2)
     table = staged(as_table(data, rows=rows, layer=layer, mask_var=mask_var))
@@ -149,18 +152,33 @@ def _module(
 
 def _eigengenes(table: Table, moments: Moments, loadings: Array) -> tuple[Array, Array]:
     """The modules' eigengenes, and every gene's correlation with each."""
-    weights, scores, products = loadings / _spread(moments)[:, None], [], np.zeros(loadings.shape)
+    weights, products, done = loadings / _spread(moments)[:, None], np.zeros(loadings.shape), 0
+    shape = table.shape[0], loadings.shape[1]
+    is_held = memory.fits(2 * 8 * shape[0] * shape[1], local=True)
+    scores = np.empty(shape if is_held else (0, shape[1]))
 
     def keep(result: tuple[Array, Array]) -> None:
-        scores.append(result[0])
+        nonlocal done
+        if is_held:
+            scores[done : done + len(result[0])] = result[0]
+        done += len(result[0])
         np.add(products, result[1], out=products)
 
     table.scan(_project, weights, moments.mean, consume=keep, label="eigengenes")
-    kme = products / (_spread(moments)[:, None] * max(table.shape[0] - 1, 1))
-    return np.concatenate(scores), np.clip(kme, -1, 1)
+    kme = np.clip(products / (_spread(moments)[:, None] * max(table.shape[0] - 1, 1)), -1, 1)
+    if is_held:
+        return scores, kme
+    scoring = partial(_scores, weights, moments.mean)
+    lazy = before_growing(table, 8 * shape[0] * shape[1]).passed_through(scoring, None)
+    return spooled(lazy, "keeping the eigengenes").values, kme
+
+
+def _scores(weights: Array, mean: Array, block: Array) -> Array:
+    with serial_blas():
+        return block @ weights - mean @ weights
 
 
 def _project(weights: Array, mean: Array, block: Array) -> tuple[Array, Array]:
+    scores = _scores(weights, mean, block)
     with serial_blas():
-        scores = block @ weights - mean @ weights
         return scores, block.T @ scores - np.outer(mean, scores.sum(axis=0))

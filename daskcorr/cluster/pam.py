@@ -107,20 +107,26 @@ def resolved(method: str, n: int, k: int) -> str:
     return "fast" if method == "sampled" and n <= sampled.sample_size(k) else method
 
 
+def needed_bytes(method: str, n: int, k: int, dtype: Array) -> int:
+    """The memory that a method needs beside its source."""
+    if method == "sampled":
+        return sampled.needed_bytes(n, k, dtype.itemsize)
+    if method == "classic":
+        return int(n * (n * dtype.itemsize + 16 * k))
+    return int(n * (24 * k + max(SHORTLIST, 3 * k) * dtype.itemsize))
+
+
 def required_bytes(method: str, n: int, k: int, dtype: Array) -> int:
-    """The memory that a method needs beside its source. More than the budget is refused."""
-    needed = {
-        "classic": n * (n * dtype.itemsize + 16 * k),
-        "fast": n * (24 * k + max(SHORTLIST, 3 * k) * dtype.itemsize),
-        "sampled": sampled.needed_bytes(n, k),
-    }[method]
-    way_out = {
-        "classic": 'use method "fast"',
-        "fast": 'use method "sampled"',
-        "sampled": "use a smaller k",
-    }
-    memory.require(needed, f"{method} PAM with k = {k} on {n:,} profiles", way_out[method])
-    return int(needed)
+    """`needed_bytes`. More than the budget is refused."""
+    needed = needed_bytes(method, n, k, dtype)
+    memory.require(needed, *demand(method, n, k))
+    return needed
+
+
+def demand(method: str, n: int, k: int) -> tuple[str, str]:
+    """How a refusal names this work, and the way out."""
+    way_out = {"classic": 'use method "fast"', "fast": 'use method "sampled"'}
+    return f"{method} PAM with k = {k} on {n:,} profiles", way_out.get(method, "use a smaller k")
 
 
 def _checked_weights(weights: Array) -> Array:
@@ -139,8 +145,8 @@ def solve(
     journal: Journal | None = None,
 ) -> Partition:
     """PAM on the profiles of `source` at the ascending positions `points`."""
-    weights = np.ones(len(points)) if weights is None else weights
     ran = resolved(method, len(points), k)
+    weights = np.ones(len(points)) if weights is None and ran != "sampled" else weights
     required_bytes(ran, len(points), k, source.dtype)
     if ran == "classic":
         matrix = filling.in_memory(partitions.among(source, points)).matrix
@@ -150,6 +156,6 @@ def solve(
     else:
         chosen, slots, loss = sampled.solve(source, points, k, weights, rng, journal or Journal())
         labels, order = partitions.by_first_appearance(slots)
-        return Partition(labels, chosen[order], loss, ran, False)
+        return Partition(partitions.narrowed(labels), chosen[order], loss, ran, False)
     labels, order = partitions.by_first_appearance(medoids.nearest())
     return Partition(labels, points[order], medoids.loss, ran, True)

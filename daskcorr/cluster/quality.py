@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
 from daskcorr.cluster import scatter
-from daskcorr.cluster.partitions import UNASSIGNED
+from daskcorr.cluster.partitions import UNASSIGNED, narrowed
 from daskcorr.errors import InputError, seed
 from daskcorr.io.labels import in_order
 from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.runtime import tiling
 from daskcorr.types import Array
 
 
@@ -32,30 +34,47 @@ def silhouette(
     """
     require_distances(distances, "silhouette")
     given = in_order(labels.labels if isinstance(labels, xr.Dataset) else labels, distances.names)
-    groups, kinds = pd.factorize(pd.Series(given).mask(lambda label: label == UNASSIGNED))
-    if len(kinds) < 2:
+    groups = _numbered(given)
+    if groups.max() < 1:
         raise InputError("a silhouette needs at least two clusters")
-    points, widths = np.flatnonzero(groups >= 0), np.full(len(groups), np.nan)
+    points = np.flatnonzero(groups >= 0)
     found = scatter.scores(
         distances.source, points, [groups[points]], sample_size, seed(random_state)
     )
+    widths = np.full(len(groups), np.nan)
     widths[points[found.scored]] = found.widths[0]
     error = float(scatter.standard_error(found.widths[0], len(points)))
     attrs = distances.describe(n_scored=len(found.scored), standard_error=error)
     return xr.DataArray(widths, [(distances.axis, distances.names)], name="silhouette", attrs=attrs)
 
 
-def adjusted_rand(labels: Array, known: pd.Series) -> float:
-    """The adjusted Rand index of Hubert and Arabie, over the profiles that have both labels."""
-    codes = pd.factorize(known)[0]
-    both = (labels != UNASSIGNED) & (codes >= 0)
-    labels, codes = labels[both], codes[both]
+def _numbered(labels: Array) -> Array:
+    """Labels of any kind as numbers from 0, with -1 for those that are -1 or missing."""
+    codes, kinds = pd.factorize(labels, size_hint=1)
+    counts = np.asarray(pd.Index(kinds) != UNASSIGNED)
+    return narrowed(np.r_[np.where(counts, np.cumsum(counts) - 1, UNASSIGNED), UNASSIGNED])[codes]
 
-    def pairs(groups: Array) -> float:
-        sizes = np.unique(groups, return_counts=True)[1].astype(np.float64)
+
+def contingency(rows: Array, cols: Array) -> Array:
+    """How often each two codes from 0 go together, as a sparse matrix. -1 is left out."""
+    shape = max(int(rows.max()), 0) + 1, max(int(cols.max()), 0) + 1
+    counts = sparse.csr_matrix(shape, dtype=np.int64)
+    for span in tiling.spans(len(rows), 2**18):
+        both = (rows[span] >= 0) & (cols[span] >= 0)
+        ones = np.ones(np.count_nonzero(both), np.int64)
+        counts += sparse.csr_matrix((ones, (rows[span][both], cols[span][both])), shape)
+    return counts
+
+
+def adjusted_rand(labels: Array, known: Any) -> float:
+    """The adjusted Rand index of Hubert and Arabie, over the profiles that have both labels."""
+    counts = contingency(labels, pd.factorize(known, size_hint=1)[0])
+
+    def pairs(sizes: Array) -> float:
+        sizes = np.asarray(sizes, np.float64)
         return float((sizes * (sizes - 1) / 2).sum())
 
-    shared, ours, theirs = pairs(labels * len(known) + codes), pairs(labels), pairs(codes)
-    expected = ours * theirs / max(len(labels) * (len(labels) - 1) / 2, 1)
+    shared, ours, theirs = pairs(counts.data), pairs(counts.sum(1)), pairs(counts.sum(0))
+    expected = ours * theirs / max(pairs(counts.sum()), 1)
     best = (ours + theirs) / 2
     return 1.0 if best == expected else (shared - expected) / (best - expected)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from daskcorr.cluster.shortlists import firsts, swap_optimal
+from daskcorr.cluster.shortlists import SHORTLIST, firsts, swap_optimal
 from daskcorr.cluster.swaps import Medoids, no_state
 from daskcorr.kernels.groups import capped_sums
 from daskcorr.kernels.medoids import nearest_two, weighted_sum
@@ -39,21 +39,31 @@ def sample_size(k: int) -> int:
     return max(SOLVED, 40 * k)
 
 
-def needed_bytes(n: int, k: int) -> int:
-    """Roughly the memory beside the profiles."""
-    return (
-        60 * n + min(n, max(JUDGES, sample_size(k))) * 4 * (k + _OFFERED) + 50 * k * sample_size(k)
-    )
+def needed_bytes(n: int, k: int, itemsize: int) -> int:
+    """The memory beside the profiles: the most of drawing, solving the sample, and judging."""
+    judges, finer = min(n, max(JUDGES, sample_size(k))), _finer(k)
+    offered = _SURVIVORS * (k + finer)
+    offered = -(-offered // -(-offered // _OFFERED))
+    solving = sample_size(k) * (28 * finer + max(SHORTLIST, 3 * finer) * itemsize)
+    judging = judges * (100 + itemsize * (k + offered))
+    return 8 * n + max(20 * n, solving, judging)
 
 
-def _drawn(weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _finer(k: int) -> int:
+    return k + k // 2 + 3
+
+
+def _drawn(n: int, weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """A sample with weights that make its sums unbiased. Heavy profiles are always in it."""
-    if size >= len(weights):
-        return np.arange(len(weights)), weights
-    priority = weights / (1 - rng.random(len(weights)))
-    order = np.argpartition(-priority, size)
+    weights = np.broadcast_to(1.0, n) if weights is None else weights
+    if size >= n:
+        return np.arange(n), np.array(weights)
+    lateness = rng.random(n)
+    lateness -= 1
+    np.divide(weights, lateness, out=lateness)
+    order = np.argpartition(lateness, size)
     chosen = np.sort(order[:size])
-    return chosen, np.maximum(weights[chosen], priority[order[size]])
+    return chosen, np.maximum(weights[chosen], -lateness[order[size]])
 
 
 def _in_spans(function: Any, source: Source, points: Array, step: int, *shared: Any) -> list[Any]:
@@ -179,8 +189,8 @@ def solve(
     whole = for_reuse(source) if source.by_passes else source
     # A stream of its own: rows simulated or sampled with the same seed would bias the samples.
     rng = np.random.default_rng(rng.integers(2**63, size=4))
-    few, few_weights = _drawn(weights, sample_size(k), rng)
-    many, many_weights = _drawn(weights, max(JUDGES, sample_size(k)), rng)
+    few, few_weights = _drawn(len(points), weights, sample_size(k), rng)
+    many, many_weights = _drawn(len(points), weights, max(JUDGES, sample_size(k)), rng)
     few, judges = points[few], points[many]
     source = whole.holding(judges)
 
@@ -191,7 +201,7 @@ def solve(
         # A finer partition brings the best candidates from outside: a rare type gets its own.
         sample = source.compact(few)
         sample = sample if is_cheap(sample) else for_reuse(sample)
-        more = min(k + k // 2 + 3, len(few))
+        more = min(_finer(k), len(few))
         finer = swap_optimal(sample, np.arange(len(few)), more, few_weights, rng).chosen
         return few[np.r_[_best_on_sample(sample, k, few_weights, rng), finer]]
 
@@ -219,4 +229,4 @@ def solve(
             break
     slots, reach = _assigned(whole, points, chosen := np.sort(chosen))
     slots[np.searchsorted(points, chosen)] = np.arange(k)
-    return chosen, slots, weighted_sum(reach, weights)
+    return chosen, slots, weighted_sum(reach, np.ones(len(reach)) if weights is None else weights)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from daskcorr.cluster.partitions import narrowed
 from daskcorr.errors import whole_number
 from daskcorr.kernels import groups as kernels
 from daskcorr.pairwise import sweeps
@@ -42,10 +44,13 @@ class _Refinement:
 def _refinements(partitions: Sequence[Array]) -> list[_Refinement]:
     found: list[_Refinement] = []
     for number, labels in enumerate(partitions):
-        k = labels.max() + 1
+        k = int(labels.max()) + 1
         if found:
-            cells = np.unique(found[-1].cells * k + labels, return_inverse=True)[1]
-            if cells.max() < max(_MOST_CELLS, k):
+            keys = found[-1].cells * np.int64(k)
+            keys += labels
+            kinds = np.sort(pd.unique(keys))
+            if len(kinds) <= max(_MOST_CELLS, k):
+                cells = narrowed(kinds.searchsorted(keys))
                 found[-1] = _Refinement(cells, [*found[-1].partitions, number])
                 continue
         found.append(_Refinement(labels, [number]))
@@ -55,25 +60,34 @@ def _refinements(partitions: Sequence[Array]) -> list[_Refinement]:
 class _Sums(sweeps.Reducer):
     """The state has, for each power, a row for each cell of each refinement."""
 
-    def __init__(self, partitions: Sequence[Array], scored: Array, *, squares: bool) -> None:
-        refinements = _refinements(partitions)
-        bands = np.arange(len(partitions[0])) // sweeps.BAND
-        self.order = np.lexsort((refinements[0].cells, bands))
+    def __init__(
+        self,
+        partitions: Sequence[Array],
+        refinements: list[_Refinement],
+        order: Array,
+        scored: Array,
+        *,
+        squares: bool,
+    ) -> None:
         self.powers = (kernels.SUM, kernels.SUM_OF_SQUARES)[: 1 + squares]
         self.own = [labels[scored] for labels in partitions]
         self.sizes = [np.bincount(labels) for labels in partitions]
-        offsets = np.cumsum([0, *(one.cells.max() + 1 for one in refinements)])
-        self.cells = [
-            (one.cells + top)[self.order] for one, top in zip(refinements, offsets, strict=False)
-        ]
-        self.height, self.sums_of_clusters = offsets[-1], []
-        for one, top in zip(refinements, offsets, strict=False):
-            cells, first = np.unique(one.cells, return_index=True)
+        self.tops = np.cumsum([0, *(int(one.cells.max()) + 1 for one in refinements)])
+        self.cells = [one.cells[order] for one in refinements]
+        self.height, self.sums_of_clusters = self.tops[-1], []
+        for one, top in zip(refinements, self.tops, strict=False):
+            cells = np.flatnonzero(np.bincount(one.cells))
             for number in one.partitions:
-                entries = np.ones(len(cells)), (partitions[number][first], top + cells)
+                owners = np.zeros(cells[-1] + 1, partitions[number].dtype)
+                owners[one.cells] = partitions[number]
+                entries = np.ones(len(cells)), (owners[cells], top + cells)
                 self.sums_of_clusters.append(
                     sparse.csr_matrix(entries, (len(self.sizes[number]), self.height))
                 )
+
+    def _rows_of(self, band: slice) -> list[Array]:
+        """For each refinement, the row of the state that each of these profiles is added to."""
+        return [cells[band] + top for cells, top in zip(self.cells, self.tops, strict=False)]
 
     def column_bytes(self) -> int:
         return int(16 * self.height * len(self.powers))
@@ -83,18 +97,16 @@ class _Sums(sweeps.Reducer):
 
     def fold(self, state: Array, tile: sweeps.Tile) -> None:
         ones = np.ones(len(tile.lines))
-        for cells in self.cells:
+        for rows in self._rows_of(tile.band):
             for how, sums in zip(self.powers, state, strict=True):
-                kernels.reduce_rows(
-                    how, sums, tile.matrix, tile.lines, tile.left, cells[tile.band], ones
-                )
+                kernels.reduce_rows(how, sums, tile.matrix, tile.lines, tile.left, rows, ones)
 
     def fold_tensor(self, state: Any, band: slice, tile: Any) -> None:
         from daskcorr.kernels.tensors import folds
 
-        for cells in self.cells:
+        for rows in self._rows_of(band):
             for how, sums in zip(self.powers, state, strict=True):
-                folds.reduce_rows(how, sums, tile, cells[band], np.ones(len(tile)))
+                folds.reduce_rows(how, sums, tile, rows, np.ones(len(tile)))
 
     def finish(self, state: Array, cols: slice) -> Array:
         found, each = np.zeros((3, len(self.own), state.shape[2])), np.arange(state.shape[2])
@@ -142,8 +154,20 @@ def scores(
     )
     if size < source.n:
         source = Subset(source, slice(0, source.n), points[scored])
-    reducer = _Sums(partitions, scored, squares=squares)
-    return Scores(scored, *sweeps.sweep(source, reducer, points[reducer.order], label="silhouette"))
+    refinements = _refinements(partitions)
+    order = _by_cell(refinements[0].cells)
+    reducer = _Sums(partitions, refinements, order, scored, squares=squares)
+    order = order if n == source.n_rows else points[order]
+    return Scores(scored, *sweeps.sweep(source, reducer, order, label="silhouette"))
+
+
+def _by_cell(cells: Array) -> Array:
+    """The order that brings each cell's members together within each band of a sweep."""
+    order = np.empty(len(cells), np.intp)
+    for span in tiling.spans(len(cells), 64 * sweeps.BAND):
+        bands = np.arange(tiling.size(span)) // sweeps.BAND
+        order[span] = span.start + np.lexsort((cells[span], bands))
+    return order
 
 
 def standard_error(widths: Array, n: int) -> Array:

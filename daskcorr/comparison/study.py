@@ -7,12 +7,14 @@ import pandas as pd
 
 from daskcorr import __version__
 from daskcorr.bootstrap.replicates import METHODS
+from daskcorr.cluster import partitions
 from daskcorr.comparison.trials import Protocol
 from daskcorr.comparison.wins import win_counts
 from daskcorr.enrichment.gene_sets import GeneSets, gene_sets
 from daskcorr.errors import InputError, one_of, seed, whole_number
 from daskcorr.io.atlases import short_names
 from daskcorr.io.containers import as_table, paths_in
+from daskcorr.io.labels import column_of, titles_of
 from daskcorr.io.names import AXES
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
@@ -89,13 +91,14 @@ def compare(
     if annotations is not None and not isinstance(annotations, GeneSets):
         annotations = gene_sets(annotations, ontology)
     resampling = {"resample": resample, "duplicates": duplicates, "subsample": subsample}
-    ks = k if k is None else sorted(k) if isinstance(k, Iterable) else [k]
+    tables = {name: as_table(data, **reading) for name, data in named(datasets).items()}
+    ks = None if k is None else checked_ks(k if isinstance(k, Iterable) else [k], tables, axis)
     protocol = Protocol(
         _named_metrics(_distinct(metrics, "metric"), methods),
         methods,
         axis,
         label,
-        ks and [whole_number("k", each) for each in ks],
+        ks,
         criterion,
         preprocessor,
         whole_number("n_boot", n_boot, least=0),
@@ -106,7 +109,6 @@ def compare(
         dtype,
         seed(random_state),
     )
-    tables = {name: as_table(data, **reading) for name, data in named(datasets).items()}
     table = _with_win_counts(_run(protocol, tables, checkpoint))
     table.attrs = {"axis": axis, "n_boot": int(n_boot), "n_repeats": int(n_repeats), **resampling}
     table.attrs |= {"random_state": protocol.seed, "version": __version__}
@@ -114,6 +116,17 @@ def compare(
     if preprocessor is not None:
         table.attrs["preprocessing"] = preprocessor.options()
     return table
+
+
+def checked_ks(ks: Iterable[int], tables: Mapping[str, Table], axis: str) -> list[int]:
+    """The numbers of clusters in order, if every data set has that many profiles."""
+    ks = partitions.ascending(ks)
+    for name, table in tables.items():
+        if ks and ks[-1] > (n := table.shape[axis == "var"]):
+            raise InputError(
+                f"in {name}, k is {ks[-1]}, but there are only {n:,} profiles to cluster"
+            )
+    return list(ks)
 
 
 def _distinct(given: Any, noun: str) -> list[Any]:
@@ -158,7 +171,7 @@ def named(datasets: Any) -> dict[str, Any]:
 
 def fingerprint(protocol: Protocol, table: Table) -> str:
     """All that a data set's rows depend on."""
-    sets, notes = protocol.sets, getattr(table, protocol.axis)
+    sets, titles = protocol.sets, titles_of(table, protocol.axis)
     options = {
         **vars(protocol),
         **protocol.resampling,
@@ -167,7 +180,10 @@ def fingerprint(protocol: Protocol, table: Table) -> str:
         "preprocessor": protocol.preprocessor and protocol.preprocessor.options(),
         "sets": sets and digest(sets.members.indptr, sets.members.indices, *sets.aliases),
     }
-    parts = (notes.get(x, x) if isinstance(x, str) else x for x in options.values())
+    parts = (
+        column_of(table, x, protocol.axis) if isinstance(x, str) and x in titles else x
+        for x in options.values()
+    )
     return digest(table.survey.digest, table.obs_names, table.var_names, *parts)
 
 

@@ -45,12 +45,13 @@ def write(tables: Channels, painter: Painter, path: Path, attrs: Any) -> None:
     step = min(max(_CHUNK_VALUES // math.prod(one), 1), n)
     stores.claim(path, None, overwrite=True)
     root = stores.begin(path, KIND, "", ["images", "obs"], attrs)
-    stores.write_variables(root, {"obs": xr.Variable("obs", tables[0].obs_names.to_numpy())})
+    stores.write_variables(root, {"obs": xr.Variable("obs", tables[0].obs_names)})
     layout = {"shape": (n, *one), "chunks": (step, *one), "dtype": "float32", "fill_value": np.nan}
     stores.create_array(root, "images", _DIMS, **layout)
     tables = [accessible(staged(table), memory.allowance(2**26, 0.25)) for table in tables]
     sources = [table.runs if table.is_lazy else table.values for table in tables]
-    spans = tiling.spans(n, step * _CHUNKS_A_TASK)
+    chunk = 12 * step * math.prod(one)  # as rows, as images and encoded
+    spans = tiling.spans(n, step * max(memory.allowance(_CHUNKS_A_TASK * chunk, 0.5) // chunk, 1))
     local = not all(table.is_lazy for table in tables)
     run(_write_rows, spans, sources, painter, path, label="images", local=local)
     stores.finish(root)

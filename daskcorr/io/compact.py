@@ -36,6 +36,13 @@ def nbytes(names: pd.Index) -> int:
     return len(names) * (_OBJECT_BYTES + sum(len(str(name)) for name in sample) // len(sample))
 
 
+def column_bytes(column: Any) -> int:
+    """The memory that a column of annotations takes, with its distinct texts."""
+    if isinstance(column, pd.Categorical):
+        return int(column.codes.nbytes) + nbytes(column.categories)
+    return nbytes(column) if isinstance(column, pd.Index) else int(column.nbytes)
+
+
 def in_blocks(names: Any) -> Iterator[Array]:
     """An index or a column, as short arrays of objects."""
     return (np.asarray(names[span], object) for span in tiling.spans(len(names), BLOCK))

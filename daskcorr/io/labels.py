@@ -48,6 +48,11 @@ def _likely_labels(table: Table) -> list[Any]:
     return sorted((title for title in titles if kinds[title] > 1), key=kinds.__getitem__)
 
 
+def titles_of(table: Table, axis: str) -> list[Any]:
+    """The columns of annotations along `axis`."""
+    return table.notes.titles() if axis == "obs" else list(table.var.columns)
+
+
 def column_of(table: Table, label: str, axis: str = "obs") -> Array:
     """The values of a column of annotations, without the names."""
     return table.notes.column(label) if axis == "obs" else table.var[label].array

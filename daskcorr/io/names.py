@@ -30,7 +30,7 @@ def is_unnamed(names: pd.Index) -> bool:
 def as_names(stored: Array) -> pd.Index:
     """Names read back from a store, where unnamed profiles are 0, 1, 2 and so on."""
     names, unnamed = pd.Index(stored), pd.RangeIndex(len(stored))
-    return unnamed if names.equals(unnamed) else names
+    return unnamed if not compact.is_compact(names) and names.equals(unnamed) else names
 
 
 def unique_names(index: pd.Index, axis: str) -> pd.Index:

@@ -19,6 +19,7 @@ class Obs:
     """Gives the whole frame when it is called. The other kinds can give a part without it."""
 
     _names: pd.Index | None = None
+    _are_as_given = False
 
     def __init__(self, read: Callable[[], pd.DataFrame]) -> None:
         self._read, self._frame = read, None
@@ -54,8 +55,17 @@ class Obs:
             self._names = self._unique()
         return self._names
 
+    def named_blocks(self) -> Iterator[Array]:
+        """`names` in blocks. Those that were forgotten are not held again if that can be helped."""
+        if self._names is None and self._are_as_given:
+            return self.texts()
+        return compact.in_blocks(self.names())
+
     def _unique(self) -> pd.Index:
-        return unique_names(self.index(), "obs")
+        given = self.index()
+        names = unique_names(given, "obs")
+        self._are_as_given = compact.is_compact(given) and names.array is given.array
+        return names
 
     def forget_names(self) -> None:
         """Let go of names that can be made again."""
@@ -88,7 +98,7 @@ class StoredObs(Obs):
             stored = root[self.axis][root[self.axis].attrs["_index"]]
             if (text := _text_in(stored)) is None:
                 return self().index
-            return compact.gathered(map(_as_text, _blocks_of(*text)), text[0].shape[0])
+            return stored_names(*text)
 
     def texts(self) -> Iterator[Array]:
         with annotated.opened(self.path) as root:
@@ -155,6 +165,9 @@ class ExtendedObs(Obs):
     def names(self) -> pd.Index:
         return self.inner.names()
 
+    def named_blocks(self) -> Iterator[Array]:
+        return self.inner.named_blocks()
+
     def forget_names(self) -> None:
         self.inner.forget_names()
 
@@ -164,6 +177,7 @@ class StackedObs(Obs):
 
     def __init__(self, files: Sequence[str], parts: Sequence[Obs], sizes: Sequence[int]) -> None:
         self.files, self.parts, self.sizes = files, parts, sizes
+        self._is_suffixed: bool | None = None
 
     def __call__(self) -> pd.DataFrame:
         frames = [part() for part in self.parts]
@@ -187,18 +201,28 @@ class StackedObs(Obs):
             pd.DataFrame({0: part.column(title)} if title in part.titles() else {}, range(size))
             for part, size in zip(self.parts, self.sizes, strict=True)
         ]
+        columns = [frame[0].array for frame in frames if 0 in frame]
+        if len(columns) == len(frames) and all(_is_of_words(column) for column in columns):
+            return union_categoricals(columns, ignore_order=True)
         return pd.concat(frames, ignore_index=True)[0].array
 
     def index(self) -> pd.Index:
         if self.is_unnamed():
             return pd.RangeIndex(sum(self.sizes))
-        texts = (block for part in self.parts for block in part.texts())
-        if not compact.has_repeats(names := compact.gathered(texts, sum(self.sizes))):
-            return names
-        del names  # barcodes recur in every run
-        pairs = zip(self.parts, self.files, strict=True)
-        texts = (block + f"-{file}" for part, file in pairs for block in part.texts())
-        return compact.gathered(texts, sum(self.sizes))
+        names = compact.gathered(self._texts(), sum(self.sizes))
+        if self._is_suffixed is None:
+            self._is_suffixed = compact.has_repeats(names)  # barcodes recur in every run
+            if self._is_suffixed:
+                del names
+                return self.index()
+        return names
+
+    def texts(self) -> Iterator[Array]:
+        return super().texts() if self._is_suffixed is None else self._texts()
+
+    def _texts(self) -> Iterator[Array]:
+        for part, file in zip(self.parts, self.files, strict=True):
+            yield from (x + f"-{file}" if self._is_suffixed else x for x in part.texts())
 
     def is_unnamed(self) -> bool:
         return all(part.is_unnamed() for part in self.parts)
@@ -209,11 +233,20 @@ def read_index(path: Path, axis: str) -> pd.Index:
     return StoredObs(path, axis).index()
 
 
+def stored_names(text: Any, mask: Any = None) -> pd.Index:
+    """The names in an open array of text."""
+    return compact.gathered(map(_as_text, _blocks_of(text, mask)), text.shape[0])
+
+
 def categorical(blocks: Iterator[Array]) -> pd.Categorical:
     """A column of text in which each distinct value is held once."""
     pairs = map(pd.factorize, blocks)
     parts = [pd.Categorical.from_codes(at, pd.Index(kinds, dtype=object)) for at, kinds in pairs]
     return union_categoricals(parts) if parts else pd.Categorical([])
+
+
+def _is_of_words(column: Any) -> bool:
+    return isinstance(column, pd.Categorical) and column.categories.dtype == object
 
 
 def _as_text(block: Array) -> Array:

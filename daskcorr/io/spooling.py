@@ -40,6 +40,12 @@ class _Piece:
             return pickle.load(file)
 
 
+def keeper(what: str) -> Callable[[Array], Callable[[], Array]]:
+    """A function that puts a block in a scratch file, and returns what reads it back."""
+    scratch = functools.cache(lambda: Scratch(0, what))
+    return lambda block: _Piece.written(scratch(), "blocks", block)
+
+
 def in_scratch(table: Table, panels: Iterable[Array]) -> Table:
     """A table like `table`, with the values of these sparse `panels` of columns, side by side."""
     import dask.array as da

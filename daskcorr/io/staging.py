@@ -1,6 +1,7 @@
 """Holding a table the way that a job reads it: in memory, by whole genes, or in scratch files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import dask
 import numpy as np
@@ -36,9 +37,22 @@ def is_worth_loading(table: Table) -> bool:
     return not is_for_workers and memory.fits(8 * table.nbytes, local=True)
 
 
+def is_worth_keeping(table: Table) -> bool:
+    """Whether a lazy table that is costly to make again should come into this process."""
+    return not place.client() and memory.fits(4 * table.nbytes)
+
+
+def before_growing(table: Table, nbytes: int) -> Table:
+    """The table, made lazy if what will be made of it takes `nbytes` that are too many to hold."""
+    if table.is_lazy or memory.fits(8 * nbytes, local=True):
+        return table
+    lazy = table.with_values(runs.of_values(blocks.as_block(table.values), table.empty_block()))
+    return replace(lazy, stored_bytes=table.nbytes if table.is_sparse else None)
+
+
 def kept_for_passes(table: Table) -> Table:
     """A table that is costly to make again, in memory or else in shared scratch files."""
-    if not table.is_lazy or (not place.client() and memory.fits(4 * table.nbytes)):
+    if not table.is_lazy or is_worth_keeping(table):
         return table.loaded()
     return spooled(table, "keeping the preprocessed data", 2**25) if is_shared() else table
 
@@ -70,9 +84,8 @@ def _panel_spans(sizes: Array, what: str) -> list[slice]:
         else memory.budget(local=True) / _PANEL_COPIES
     )
     while (start := spans[-1].stop) < len(sizes):
-        spans.append(
-            slice(start, int(np.searchsorted(ends, ends[start] - sizes[start] + room, "right")))
-        )
+        stop = int(np.searchsorted(ends, ends[start] - sizes[start] + room, "right"))
+        spans.append(slice(start, max(stop, start + 1)))
     return spans[1:]
 
 

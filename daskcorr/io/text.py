@@ -1,11 +1,15 @@
 """CSV output, in which users' text stays text."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from daskcorr.io import compact
+from daskcorr.runtime import tiling
+
+_CELLS_AT_ONCE = 2**18
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -15,6 +19,15 @@ def unprotected(names: Iterable[str]) -> pd.Index:
         [n[1:] if n[:1] == "'" and n.startswith(_FORMULA_STARTS, 1) else n for n in names],
         dtype=object,
     )
+
+
+def named_rows(names: pd.Index, rows: Callable[[slice], pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """A table in parts of a few megabytes: the column `name`, then what `rows` gives."""
+    step = max(min(compact.BLOCK, _CELLS_AT_ONCE // (1 + rows(slice(0, 0)).shape[1])), 1)
+    for span in tiling.spans(len(names), step):
+        table = rows(span)
+        table.insert(0, "name", np.asarray(names[span]))
+        yield table
 
 
 def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -124,16 +124,20 @@ def for_each_class(logits: torch.Tensor) -> torch.Tensor:
 
 def probabilities(network: nn.Module, images: Images) -> Array:
     """Each image's probability of each class."""
-    return for_each_class(_logits(network, images).double()).softmax(dim=1).numpy()
+    return _logits(network, images, lambda x: for_each_class(x.double()).softmax(dim=1)).numpy()
 
 
-def _logits(network: nn.Module, images: Images) -> torch.Tensor:
+def _logits(
+    network: nn.Module,
+    images: Images,
+    then: Callable[[torch.Tensor], torch.Tensor] = torch.Tensor.contiguous,
+) -> torch.Tensor:
     device, batches = next(network.parameters()).device, images.batches(images.order(LARGEST_BATCH))
     network.eval()
     found = torch.empty(0)
     with torch.no_grad():
         for batch, rows in batches:  # small results kept apart would pin each batch's memory
-            logits = network(batch.to(device)).cpu()
+            logits = then(network(batch.to(device)).cpu())
             found = found if len(found) else logits.new_empty((len(images), logits.shape[1]))
             found[rows[0] : rows[-1] + 1] = logits
     return found

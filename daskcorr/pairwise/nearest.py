@@ -125,7 +125,8 @@ def nearest(
     spans = tiling.task_spans(len(who), 5e-8 * who.size, local=True)
     run(lambda span: kernels.sort(values[span], who[span]), spans, local=True)
     if balls:
-        who[balls.order], values[balls.order] = who.copy(), values.copy()
+        who[balls.order] = who.copy()
+        values[balls.order] = values.copy()
     return who, values
 
 

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import xarray as xr
 from scipy import sparse
 
 from daskcorr.errors import InputError, whole_number
+from daskcorr.io import compact
 from daskcorr.pairwise import nearest
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.radius import within
@@ -43,17 +45,13 @@ def neighbors(
     axis, others = distances.axis, distances.reference_names
     coords = {axis: distances.names} | ({} if others is None else {"reference": others})
     if radius is not None:
-        if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
-            raise InputError(f"radius must be a distance of at least 0, not {radius!r}")
-        edges = within(distances.source, float(radius))
+        edges = within(distances.source, checked_radius(radius))
         found = {
             name: ("edge", part)
             for name, part in zip(("source", "target", "distances"), edges, strict=True)
         }
         return xr.Dataset(found, coords, distances.describe(radius=float(radius)))
-    k, available = whole_number("k", k), distances.shape[1] - (others is None)
-    if k > available:
-        raise InputError(f"k is {k}, but each profile has only {available:,} possible neighbours")
+    k = checked_k(k, distances.shape[1] - (others is None))
     indices, values = nearest.nearest(distances.source, k, checkpoint=checkpoint)
     dims = axis, "neighbor"
     return xr.Dataset(
@@ -61,30 +59,53 @@ def neighbors(
     )
 
 
-def _edges(result: xr.Dataset) -> tuple[Array, Array, Array, Array, Array]:
-    """Rows, columns and distances, then the names of the rows and of the columns."""
+def checked_k(k: Any, available: int) -> int:
+    """`k`, if each profile has that many others."""
+    if whole_number("k", k) > available:
+        raise InputError(f"k is {k}, but each profile has only {available:,} possible neighbours")
+    return int(k)
+
+
+def checked_radius(radius: Any) -> float:
+    """`radius`, if it is a distance."""
+    if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
+        raise InputError(f"radius must be a distance of at least 0, not {radius!r}")
+    return float(radius)
+
+
+def _sides(result: xr.Dataset) -> tuple[pd.Index, pd.Index]:
+    """The names of the rows and of the columns."""
     if not isinstance(result, xr.Dataset) or not {"indices", "source"} & set(result):
         raise InputError("expected the result of dc.neighbors")
-    names, values = result[result.attrs["axis"]].to_numpy(), result["distances"].to_numpy()
-    others = result["reference"].to_numpy() if "reference" in result.coords else names
+    names = result.get_index(result.attrs["axis"])
+    return names, result.get_index("reference") if "reference" in result.coords else names
+
+
+def _edges(result: xr.Dataset, at: slice) -> tuple[Array, Array, Array]:
+    """The rows, columns and distances of some of the edges."""
+    values = result["distances"].to_numpy()
     if "source" in result:
-        return result["source"].to_numpy(), result["target"].to_numpy(), values, names, others
-    rows = np.repeat(np.arange(len(names)), values.shape[1])
-    return rows, result["indices"].to_numpy().ravel(), values.ravel(), names, others
+        return result["source"].to_numpy()[at], result["target"].to_numpy()[at], values[at]
+    rows = np.arange(*at.indices(values.size)) // values.shape[1]
+    return rows, result["indices"].to_numpy().ravel()[at], values.ravel()[at]
 
 
 def edge_list(result: xr.Dataset) -> pd.DataFrame:
     """The result of `neighbors` as rows of `source`, `target` (names) and `distance`."""
-    return pd.concat(edge_tables(result), ignore_index=True)
+    names, others = _sides(result)
+    return _edge_table(result, names.to_numpy(), others.to_numpy(), slice(None))
 
 
 def edge_tables(result: xr.Dataset) -> Iterator[pd.DataFrame]:
     """`edge_list` in parts, to be written one at a time."""
-    rows, cols, values, names, others = _edges(result)
-    for at in tiling.spans(max(len(rows), 1), 2**17):
-        yield pd.DataFrame(
-            {"source": names[rows[at]], "target": others[cols[at]], "distance": values[at]}
-        )
+    sides, spans = _sides(result), tiling.spans(max(result["distances"].size, 1), compact.BLOCK)
+    return (_edge_table(result, *sides, at) for at in spans)
+
+
+def _edge_table(result: xr.Dataset, names: Array, others: Array, at: slice) -> pd.DataFrame:
+    rows, cols, values = _edges(result, at)
+    ends = {"source": np.asarray(names[rows]), "target": np.asarray(others[cols])}
+    return pd.DataFrame({**ends, "distance": values})
 
 
 def network(result: xr.Dataset) -> Array:
@@ -92,7 +113,7 @@ def network(result: xr.Dataset) -> Array:
 
     A radius network within one data set is symmetric; row i of any other holds i's neighbours.
     """
-    rows, cols, values, names, others = _edges(result)
+    (names, others), (rows, cols, values) = _sides(result), _edges(result, slice(None))
     if "source" in result and others is names:
         rows, cols, values = np.r_[rows, cols], np.r_[cols, rows], np.r_[values, values]
     return sparse.csr_matrix((values, (rows, cols)), (len(names), len(others)))

@@ -17,7 +17,7 @@ from daskcorr.types import Array
 BALL = 384
 FROM_PROFILES = 30 * BALL
 _WORTH_SKIPPING = 0.3
-_TRIAL = 24
+_TRIAL, _TRIAL_ENTRIES = 24, 2**22
 _ROUNDING = 2e-4
 
 
@@ -68,10 +68,12 @@ def _balls_of(source: Source, members: Array) -> list[tuple[Array, int, float]]:
 def _worth_it(source: Source, k: int) -> bool:
     """Try it on a few profiles, each with the ball of its own nearest as the best that can be."""
     trial = np.linspace(0, source.n - 1, _TRIAL).astype(np.intp)
-    reach = filling.rectangle(source, trial, slice(0, source.n))
-    ranked = np.partition(reach, [k, 4 * BALL], axis=1)
-    needed = 2 * ranked[:, 4 * BALL] + ranked[:, k]
-    return bool((reach > needed[:, None]).mean() > _WORTH_SKIPPING)
+    skipped = 0
+    for some in tiling.spans(_TRIAL, max(_TRIAL_ENTRIES // source.n, 1)):
+        reach = filling.rectangle(source, trial[some], slice(0, source.n))
+        reach.partition([k, 4 * BALL], axis=1)
+        skipped += int((reach > (2 * reach[:, 4 * BALL] + reach[:, k])[:, None]).sum())
+    return skipped > _WORTH_SKIPPING * _TRIAL * source.n
 
 
 def balls_for(source: Source, k: int) -> Balls | None:

@@ -174,7 +174,7 @@ def write_matrix(
         stores.create_array(
             root, KIND, dims, shape=shape, chunks=grid, dtype=source.dtype, fill_value=np.nan
         )
-    labels = {dim: xr.Variable(dim, each.to_numpy()) for dim, each in zip(dims, names, strict=True)}
+    labels = {dim: xr.Variable(dim, each) for dim, each in zip(dims, names, strict=True)}
     stores.write_variables(root, {**labels, "undefined": xr.Variable(dims[0], facts.undefined)})
     chunks = Chunks(path)
     grid_of_tasks = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)

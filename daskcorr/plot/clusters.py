@@ -8,12 +8,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from daskcorr.bootstrap.scoring import DISSOLVES_BELOW
+from daskcorr.cluster.partitions import narrowed
+from daskcorr.cluster.quality import contingency
 from daskcorr.errors import InputError
 from daskcorr.io.labels import in_order
 from daskcorr.io.names import NOUNS, as_names
 from daskcorr.pairwise import filling
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.plot import style
+from daskcorr.runtime import tiling
 from daskcorr.types import Array
 
 _POINTS, _LANDMARKS, _PIXELS, _MOST_ROWS = 12_000, 300, 400, 40
@@ -34,7 +37,7 @@ def silhouette(result: xr.Dataset, widths: Any = None, *, ax: Axes | None = None
     labels = _labels(result).to_numpy()
     if widths is None and result.get("silhouette", xr.DataArray()).shape != labels.shape:
         raise InputError("give the widths too: dc.plot.silhouette(fit, dc.silhouette(D, fit))")
-    widths = pd.Series(np.asarray(result["silhouette"] if widths is None else widths)).dropna()
+    widths = style.present(np.asarray(result["silhouette"] if widths is None else widths, float))
     ax, groups = style.axes(ax), widths.groupby(labels[widths.index])
     left, centres, gap = 0.0, {}, 0.15 * len(widths) / max(groups.ngroups, 8)
     for cluster, own in groups:
@@ -123,10 +126,7 @@ def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axe
     labels, rng, ax = _labels(result), np.random.default_rng(0), style.axes(ax, 6, 5)
     if len(places) != len(labels) or not (isinstance(places, Distances) or np.ndim(places) == 2):
         raise InputError(f"give Distances, or two coordinates for each of {len(labels):,} profiles")
-    order = rng.permutation(len(labels))
-    is_among_first = pd.Series(labels.data[order]).groupby(labels.data[order]).cumcount() < 20
-    most = style.within_budget(_POINTS, 20 * _LANDMARKS)
-    shown = order[is_among_first.to_numpy() | (np.arange(len(order)) < most)]
+    shown = _sample(labels.data, style.within_budget(_POINTS, 20 * _LANDMARKS), rng)
     if isinstance(places, Distances):
         shown = shown[~places.undefined[shown]]
         points, names = _scaled(places, shown), ("principal coordinate 1", "principal coordinate 2")
@@ -147,14 +147,40 @@ def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axe
     return ax
 
 
+def _sample(labels: Array, most: int, rng: np.random.Generator) -> Array:
+    """The first `most` profiles in a random order, and then the first few of each cluster."""
+    order, seen, shown = rng.permutation(len(labels)), pd.Series(dtype=np.int64), []
+    for span in tiling.spans(len(order), 2**16):
+        own = pd.Series(labels[order[span]])
+        before = own.groupby(own).cumcount() + own.map(seen).fillna(0)
+        shown.append(order[span][(before < 20) | (own.index + span.start < most)])
+        seen = seen.add(own.value_counts(), fill_value=0)
+    return np.concatenate(shown)
+
+
 def _scaled(matrix: Distances, shown: Array) -> Array:
     """Landmark scaling (de Silva and Tenenbaum 2004). The first of `shown` are the landmarks."""
-    squares = filling.rectangle(matrix.source, shown, shown[:_LANDMARKS]).astype(np.float64) ** 2
+    squares = filling.rectangle(matrix.source, shown, shown[:_LANDMARKS]).astype(np.float64)
+    squares **= 2
     squares -= squares[:_LANDMARKS].mean(axis=0)
     squares -= squares.mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(-squares[:_LANDMARKS] / 2)
     two = [-1, max(-2, -len(values))]
-    return -squares / 2 @ vectors[:, two] / np.sqrt(np.maximum(values[two], 1e-12))
+    return squares @ vectors[:, two] / -2 / np.sqrt(np.maximum(values[two], 1e-12))
+
+
+def label_counts(known: Array, clusters: Array) -> pd.DataFrame:
+    """How many profiles of each of the commonest labels (rows) are in each cluster (columns)."""
+    codes, kinds = pd.factorize(known, size_hint=1)
+    codes[codes < 0] = len(kinds)
+    names = pd.Series([*kinds, ""], dtype=object).replace("", "(none)").astype(str)
+    pairs = contingency(narrowed(codes), narrowed(clusters) + np.int32(1)).tocoo()
+    found = pd.DataFrame({"label": names.array[pairs.row], "cluster": pairs.col - 1})
+    sizes = pd.Series(pairs.data).groupby(found["label"], sort=False).sum()
+    common = sizes.sort_values(ascending=False, kind="stable").index[:_MOST_ROWS]
+    rows = found["label"].where(found["label"].isin(common), "(others)")
+    counts = pd.Series(pairs.data).groupby([rows, found["cluster"].to_numpy()]).sum()
+    return counts.unstack(fill_value=0)
 
 
 def labels(result: xr.Dataset, known: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -162,10 +188,8 @@ def labels(result: xr.Dataset, known: Any = None, *, ax: Axes | None = None) -> 
     found = _labels(result)
     if known is None:
         known = style.needing(result, ["label"], "a clustering, with its known labels")["label"]
-    known = pd.Series(in_order(known, as_names(found[found.dims[0]].to_numpy())), dtype=object)
-    known = known.mask(known.isna() | (known == ""), "(none)").astype(str)
-    known = known.where(known.isin(known.value_counts().index[:_MOST_ROWS]), "(others)")
-    counts = known.groupby([known, found.data]).size().unstack(fill_value=0)
+        known = known.to_numpy()
+    counts = label_counts(in_order(known, as_names(found.get_index(found.dims[0]))), found.data)
     counts = counts.iloc[np.argsort(counts.to_numpy().argmax(axis=1), kind="stable")]
     shares = counts.div(counts.sum(axis=1), axis=0).to_numpy()
     ax = style.axes(ax, 6.5, min(1.6 + 0.25 * len(counts), 7))

@@ -1,5 +1,7 @@
 """Figures of gene modules, their terms, and the comparison of metrics."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -31,9 +33,10 @@ def modules(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     if not len(chosen):
         return _nothing(ax, "No module was found.")
     n, membership = result.sizes["obs"], result["membership"].to_numpy()
-    runs = np.arange(n) * min(n, _MOST_STEPS) // n
-    courses = pd.DataFrame(result["eigengenes"].to_numpy()[:, chosen], columns=chosen)
-    courses = courses.assign(at=np.arange(1, n + 1)).groupby(runs).mean()
+    steps, values = min(n, _MOST_STEPS), result["eigengenes"].data
+    edges = -(-np.arange(steps + 1) * n // steps)
+    courses = pd.DataFrame([np.asarray(values[a:b]).mean(0) for a, b in itertools.pairwise(edges)])
+    courses["at"] = (edges[:-1] + edges[1:] + 1) / 2
     for panel, module in zip(style.panels(ax, len(chosen), 3, (0.15, 0.55)), chosen, strict=True):
         own = membership[result["labels"].to_numpy() == module]
         for some, colour, line in (

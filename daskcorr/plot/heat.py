@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from daskcorr.cluster.partitions import narrowed
 from daskcorr.errors import InputError
 from daskcorr.io.containers import as_table
 from daskcorr.io.labels import in_order
@@ -111,7 +112,7 @@ def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees
             trees.top_of(rows, _BRANCHES, True),
         )
     labels = result["labels"].to_numpy() if "labels" in result else -matrix.undefined.astype(int)
-    order = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
+    order = np.argsort(narrowed(labels), kind="stable")[np.count_nonzero(labels < 0) :]
     shown = order[style.evenly(len(order), most)]
     square, groups = filling.rectangle(matrix.source, shown, shown), pd.factorize(labels[shown])[0]
     sizes, within = np.bincount(groups), np.zeros(len(shown), np.intp)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
@@ -94,6 +95,12 @@ def colour_bar(ax: Axes, image: Any, label: str) -> None:
 def evenly(n: int, most: int) -> Array:
     """Up to `most` positions, spread evenly over n."""
     return np.arange(n) if n <= most else ((np.arange(most) + 0.5) * n / most).astype(np.intp)
+
+
+def present(values: Array) -> pd.Series:
+    """The values that are not NaN, by position. An atlas has few silhouette widths."""
+    at = np.flatnonzero(~np.isnan(values))
+    return pd.Series(values[at], at)
 
 
 def within_budget(count: int, each: int) -> int:

@@ -78,7 +78,7 @@ def dendrogram(tree: xr.Dataset, *, max_leaves: int = 80, ax: Axes | None = None
             ax.text(x + 0.1, y, f"{100 * value:.0f}", size=7, ha="left", va="bottom", color=colour)
         name = "AU value" if kind == "au" else "Mean Jaccard score"
         ax.set_title(f"{name} in percent; blue from {100 * _STRONG[kind]:.0f}", size=9)
-    names = tree[tree.attrs["axis"]].to_numpy()[tree["leaves"].to_numpy()]
+    names = tree.get_index(tree.attrs["axis"])[tree["leaves"].to_numpy()]
     pairs = zip(top.tips, top.sizes, strict=True)
     shown = [style.text(names[tip], 18) if size == 1 else f"({size:,.0f})" for tip, size in pairs]
     ax.set_xticks(top.places, shown, rotation=90, size=7 if len(shown) > 40 else style.SMALL)

@@ -1,7 +1,11 @@
 """Exact principal components, from the smaller of the two cross-product matrices."""
 
+import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
+import dask
 import numpy as np
 import scipy
 
@@ -10,12 +14,13 @@ from daskcorr.io import blocks
 from daskcorr.io.moments import Moments
 from daskcorr.io.table import Table
 from daskcorr.kernels.sparse import add_products
+from daskcorr.preprocessing import demands
+from daskcorr.preprocessing.demands import FEWER_GENES
 from daskcorr.preprocessing.steps import Projection, pieces
 from daskcorr.runtime import memory, place
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.types import Array
 
-_WAY_OUT = "keep fewer genes with n_top_genes (--n-top-genes)"
 _SPARSE_BELOW = 0.18
 _PANEL = 4096  # OpenBLAS can crash on one very large product of a matrix with itself
 
@@ -41,24 +46,23 @@ def principal_components(
             f"n_pcs is {count}, but {n:,} samples of {genes:,} genes have at most "
             f"{min(n - 1, genes):,} principal components"
         )
+    memory.require(demands.components_bytes(n, genes), "PCA", FEWER_GENES)
     if genes <= n:
-        memory.require((2 * place.threads() + 1) * 8 * genes**2, "PCA", _WAY_OUT)
         # Something near the mean is taken off first, so that the sums of products do not cancel.
         density, is_steady = moments.nonzero.mean() / n, moments.mean**2 > 1e6 * moments.variance
         if table.is_sparse and density < _SPARSE_BELOW and not is_steady.any():
             near_mean = steps.scaled(np.zeros(genes))
-            sums = table.total(_sparse_sums, steps, label="PCA")
+            sums = _total(table, _sparse_sums, steps)
             sums.products += np.triu(sums.products, 1).T
         else:
             near_mean = steps.scaled(moments.mean)
-            sums = table.total(_block_sums, steps, near_mean, label="PCA")
+            sums = _total(table, _block_sums, steps, near_mean)
         offset = sums.values / n
         sums.products -= np.outer(n * offset, offset)
         centre, (squares, components) = near_mean + offset, _leading(sums.products, count)
     else:
-        memory.require(8 * n * (genes + 2 * n), "PCA", _WAY_OUT)
         values = table.mapped(steps.scaled, np.empty((0, genes)))
-        values = replace(table, values=values, stored_bytes=None).loaded(_WAY_OUT).values
+        values = replace(table, values=values, stored_bytes=None).loaded(FEWER_GENES).values
         centre = values.mean(axis=0)
         values -= centre
         squares, scores = _leading(_cross_product(values.T), count)
@@ -66,6 +70,16 @@ def principal_components(
             components = np.linalg.qr((scores @ values).T)[0].T
     largest = components[np.arange(count), np.abs(components).argmax(axis=1)]
     return centre, components * np.sign(largest)[:, None], np.maximum(squares, 0) / (n - 1)
+
+
+def _total(table: Table, function: Callable[..., _Sums], *shared: Any) -> _Sums:
+    """The sums of all blocks, on as many threads as there is room for."""
+    with contextlib.ExitStack() as stack:
+        if not memory.fits(demands.components_bytes(*table.shape, place.threads()), local=True):
+            threads = demands.components_threads(*table.shape, memory.budget(local=True))
+            if threads < place.threads():
+                stack.enter_context(dask.config.set(num_workers=threads))
+        return table.total(function, *shared, label="PCA")
 
 
 def _cross_product(values: Array) -> Array:

@@ -11,6 +11,7 @@ from daskcorr.errors import InputError
 from daskcorr.io import blocks
 from daskcorr.io.staging import chosen_rows
 from daskcorr.io.table import Table
+from daskcorr.preprocessing import demands
 from daskcorr.preprocessing.steps import pieces
 from daskcorr.runtime import memory
 from daskcorr.runtime.blas import serial_blas
@@ -49,8 +50,8 @@ class Imputer:
         (n, genes), rng = table.shape, np.random.default_rng(0)
         if groups > n / 3:
             raise InputError(f"{n:,} samples are too few for {groups} groups; lower impute_groups")
-        memory.require(80 * min(n, _SAMPLE) * genes, "imputing", "keep fewer with n_top_genes")
-        cells = chosen_rows(table, rng.permutation(n)[:_SAMPLE]).astype(np.float64)
+        memory.require(demands.imputing_bytes(n, genes), "imputing", demands.FEWER_GENES)
+        cells = chosen_rows(table, rng.permutation(n)[: demands.IMPUTED_FROM]).astype(np.float64)
         centre = cells.mean(axis=0)
         with serial_blas():
             axes = randomized_svd(cells - centre, min(_DIMENSIONS, *cells.shape), random_state=0)[2]

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,7 +19,7 @@ from daskcorr.io.containers import as_table, to_anndata
 from daskcorr.io.labels import gene_positions
 from daskcorr.io.moments import gene_moments
 from daskcorr.io.names import as_names, no_notes
-from daskcorr.io.staging import kept_for_passes, staged
+from daskcorr.io.staging import before_growing, kept_for_passes, staged
 from daskcorr.io.table import Table
 from daskcorr.preprocessing import filters, imputation, variable
 from daskcorr.preprocessing.components import principal_components
@@ -119,15 +120,13 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         `uns["daskcorr"]` holds the fitted steps.
         """
         check_is_fitted(self)
-        return to_anndata(self.transform_table(self.cells.applied(as_table(data))))
+        given = as_table(data)
+        return _as_given(self.transform_table(self.cells.applied(given)), given)
 
     def fit_transform(self, data: Any, y: Any = None) -> Any:
         """`fit`, then `transform`, in fewer passes."""
         given = as_table(data)
-        table = self.fit_table(given)
-        if given.is_lazy and not table.is_lazy:
-            table = table.with_values(runs.of_values(table.values, table.empty_block()))
-        return to_anndata(table)
+        return _as_given(self.fit_table(given), given)
 
     @property
     def cells(self) -> filters.CellFilter:
@@ -155,7 +154,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _fit(self, table: Table) -> tuple[Table, Table | None]:
         """Fit; return the samples that pass and, if it was needed, what is then scaled."""
-        self._check_options()
+        self.check_options()
         table = staged(table)
         self._check_values(table)
         low, high = table.survey.low, table.survey.high
@@ -227,7 +226,10 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return Projection(self.mean_, self.sd_, self.max_value, self.centre_, self.components_)
 
     def _output(self, table: Table, steps: Any, var: pd.DataFrame, origin: str | None) -> Table:
-        values = table.mapped(steps, steps(table.empty_block()), label="preprocessing")
+        like = steps(table.empty_block())
+        if not sparse.issparse(like):
+            table = before_growing(table, table.shape[0] * like.shape[1] * like.itemsize)
+        values = table.mapped(steps, like, label="preprocessing")
         names = self.get_feature_names_out()
         var = no_notes(names) if self.n_pcs else var.set_axis(names)
         is_alike = self.mean_ is None and not self.n_pcs and not self.impute
@@ -277,7 +279,8 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             steps.earlier_ = cls.from_history(history["earlier"])
         return steps
 
-    def _check_options(self) -> None:
+    def check_options(self) -> None:
+        """Refuse options that no data could serve."""
         for name in _AMOUNTS:
             value = getattr(self, name)
             if value is not None and not (
@@ -295,6 +298,15 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def _check_values(self, table: Table) -> None:
         table.require_complete("preprocessing")
         _Guard(self.target_sum, self.log1p).check(table.survey.low)
+
+
+def _as_given(table: Table, given: Table) -> Any:
+    """The output as an `AnnData`, which is lazy if and only if the input is."""
+    if not given.is_lazy:
+        table = table.loaded("give the data as a zarr or h5ad file, which is streamed")
+    elif not table.is_lazy:
+        table = table.with_values(runs.of_values(table.values, table.empty_block()))
+    return to_anndata(table)
 
 
 class _Guard:

@@ -9,10 +9,13 @@ import xarray as xr
 from daskcorr import plot
 from daskcorr.io.names import NOUNS
 from daskcorr.pairwise.matrix import Distances
+from daskcorr.plot import style
+from daskcorr.plot.clusters import label_counts
 from daskcorr.report import methods
 from daskcorr.report.page import Picture, Section, Summary
+from daskcorr.runtime import tiling
+from daskcorr.types import Array
 
-_MOST_LABELS = 40
 _CRITERIA = {
     "calinski_harabasz": "the Calinski-Harabasz index",
     "silhouette": "the mean silhouette width",
@@ -25,7 +28,9 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
     """The report on the result of `daskcorr cluster`."""
     labels, noun = result["labels"].to_numpy(), NOUNS[result.attrs["axis"]]
     placed = labels >= 0
-    table = pd.DataFrame({"size": np.bincount(labels[placed])}).rename_axis("cluster")
+    table = pd.DataFrame(
+        {"size": np.bincount(labels if placed.all() else labels[placed])}
+    ).rename_axis("cluster")
     findings = [f"{placed.sum():,} {noun}s were put in {len(table)} clusters by {result.metric}."]
     notes = []
     if dropped := result.attrs.get("n_filtered"):
@@ -37,8 +42,8 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
     if "jaccard" in result:
         findings += _stability(result)
     if "silhouette" in result:
-        widths = pd.Series(result["silhouette"].to_numpy())
-        table["silhouette"] = widths.groupby(labels).mean()
+        widths = style.present(result["silhouette"].to_numpy())
+        table["silhouette"] = widths.groupby(labels[widths.index]).mean()
         error = result["silhouette"].attrs["standard_error"]
         sampled = (
             f" ± {error:.3f} (standard error, from {widths.count():,} {noun}s)" if error else ""
@@ -48,7 +53,7 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
     if "jaccard" in result:
         table["mean Jaccard"] = result["jaccard"].mean("replicate").to_numpy()
         table["dissolved"] = np.where(result["dissolved"], "yes", "no")
-        table["confidence"] = pd.Series(result["confidence"].data).groupby(labels).mean()
+        table["confidence"] = _means(result["confidence"].data, labels, len(table))
         notes.append(
             "Jaccard is a cluster's best match in a bootstrap replicate, from 0 to 1. It has "
             "dissolved if that is below 0.5 in more than 40% of the replicates. Confidence is "
@@ -69,15 +74,21 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
         sections.append(Section("Choosing k", note, curves.reset_index(), [picture]))
     if "label" in result:
         findings.append(f"The adjusted Rand index against the known labels is {result.ari:.3f}.")
-        known = pd.Series(result["label"].to_numpy()).replace("", "(none)")
-        common = known.isin(known.value_counts().index[:_MOST_LABELS])
-        known = known.where(common, "(others)").rename("label")
-        counts = known.groupby([known, labels]).size().unstack(fill_value=0)
+        counts = label_counts(result["label"].to_numpy(), labels)
         caption, height = "Where each label went.", min(1.6 + 0.2 * len(counts), 7)
         picture = Picture(partial(plot.labels, result), 7.5, height, caption)
         note = f"The number of {noun}s with each label (rows) in each cluster (columns)."
         sections.append(Section("Known labels", note, counts.reset_index(), [picture]))
     return Summary(findings, sections, _methods(result))
+
+
+def _means(values: Array, labels: Array, k: int) -> Array:
+    """Each cluster's mean of the values that are not NaN."""
+    sums = np.zeros((2, k))
+    for span in tiling.spans(len(values), 2**18):
+        own = style.present(values[span])
+        sums += [np.bincount(labels[span][own.index], each, k) for each in (own, None)]
+    return sums[0] / np.where(sums[1], sums[1], np.nan)
 
 
 def _of(result: xr.Dataset, distances: Distances) -> list[Picture]:

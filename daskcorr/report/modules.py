@@ -1,11 +1,14 @@
 """What a search for modules found, in words, figures and tables."""
 
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from daskcorr import plot
+from daskcorr.io.text import named_rows
 from daskcorr.report import methods
 from daskcorr.report.page import Picture, Section, Summary
 
@@ -16,11 +19,13 @@ def by_gene(result: xr.Dataset) -> pd.DataFrame:
     return pd.DataFrame({name: result[key].to_numpy() for name, key in columns.items()})
 
 
-def by_sample(result: xr.Dataset) -> pd.DataFrame:
-    """One row a sample: `name`, then each module's eigengene."""
-    table = pd.DataFrame(result["eigengenes"].to_numpy()).add_prefix("module_")
-    table.insert(0, "name", result["obs"].to_numpy())
-    return table
+def by_sample(result: xr.Dataset) -> Iterator[pd.DataFrame]:
+    """In blocks, one row a sample: `name`, then each module's eigengene."""
+    values = result["eigengenes"].data
+    titles = [f"module_{number}" for number in range(values.shape[1])]
+    return named_rows(
+        result.get_index("obs"), lambda at: pd.DataFrame(np.asarray(values[at]), columns=titles)
+    )
 
 
 def summarise(result: xr.Dataset) -> Summary:

@@ -1,10 +1,19 @@
-"""The memory budget: the `dask.config` key `daskcorr.memory`, or a share of what there is."""
+"""The memory budget: the `dask.config` key `daskcorr.memory`, or a share of what there is.
 
+`require` refuses by the `whole` budget, so no refusal depends on the threads. Whatever can be done
+in more or less memory asks `fits` or `allowance`, which leave out what a job has `set_aside`, and
+inside a task give only its share.
+"""
+
+import contextlib
 import ctypes
 import functools
 import gc
 import os
 import platform
+import threading
+from collections.abc import Iterator
+from typing import Any
 
 import dask
 from dask.utils import parse_bytes
@@ -18,12 +27,27 @@ _PAUSES_AT = 0.8
 IMPORTS, IMPORTS_WITH_TORCH = 450e6, 700e6
 # Any machine has this much, and asking for the true limit costs a slow import.
 _ALWAYS_THERE = 128 * 2**20
+_ASIDE = "daskcorr.set-aside"
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for them
 
 
-def configured() -> int | None:
-    """The budget that the user set, in bytes."""
-    if (given := place.task_budget()) is not None:
-        return given
+class Share(int):
+    """Some bytes of a budget of `whole`. A worker has no other way to learn the client's."""
+
+    whole: int
+
+    @classmethod
+    def of(cls, whole: int, nbytes: int) -> "Share":
+        """`nbytes` of `whole`, but at least one."""
+        share = cls(max(nbytes, 1))
+        share.whole = whole
+        return share
+
+    def __floordiv__(self, count: int) -> "Share":
+        return self.of(self.whole, int(self) // count)
+
+
+def _setting() -> int | None:
     setting = dask.config.get("daskcorr.memory", None)
     if setting is None:
         return None
@@ -33,12 +57,14 @@ def configured() -> int | None:
         size = 0
     if size <= 0:
         raise InputError(f"the memory budget {setting!r} is not a size; write it like '4GB'")
-    return size
+    return int(size)
 
 
-def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
+def whole(*, local: bool = False, imports: float = IMPORTS) -> int:
     """The bytes that a job may hold in one process: this one and, unless `local`, any worker."""
-    if (size := configured()) is not None:
+    if isinstance(given := place.task_budget(), Share):
+        return given.whole
+    if (size := _setting()) is not None:
         return size
     share = DEFAULT_SHARE * cluster.memory_limit()
     if not local and (client := place.client()):
@@ -47,11 +73,58 @@ def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
     return int(share)
 
 
+def set_aside(nbytes: float) -> Any:
+    """A context in which `nbytes` of the budget are spoken for."""
+    return dask.config.set({_ASIDE: int(nbytes)})
+
+
+def configured() -> int | None:
+    """`budget`, if the user set one or this task was given one."""
+    return None if place.task_budget() is None and _setting() is None else budget()
+
+
+def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
+    """The part of the `whole` that is not set aside or, inside a task, the task's share."""
+    if (given := place.task_budget()) is not None:
+        return given
+    size = whole(local=local, imports=imports)
+    is_workers = not local and _setting() is None and size < whole(local=True)
+    return Share.of(size, size - (0 if is_workers else dask.config.get(_ASIDE, 0)))
+
+
 def task_share(*, local: bool = False, imports: float = IMPORTS) -> int:
     """The part of the budget that falls to one of the tasks running in a process."""
+    return budget(local=local, imports=imports) // _running(local)
+
+
+def _running(local: bool) -> int:
     client = None if local else place.client()
-    running = max(cluster.worker_threads(client)) if client else place.threads()
-    return budget(local=local, imports=imports) // running
+    return int(max(cluster.worker_threads(client)) if client else place.threads())
+
+
+def room_for(each: float) -> tuple[int, int] | None:
+    """How many tasks of `each` bytes may run at once in a process, and their share; None if all."""
+    most = _running(False)
+    if most == 1 or (configured() is None and most * each <= _ALWAYS_THERE):
+        return None
+    count = min(max(int(budget() / max(each, 1)), 1), most)
+    return count, budget() // count
+
+
+@functools.cache
+def _gate(count: int, _process: int) -> threading.Semaphore:
+    return threading.Semaphore(count)
+
+
+@contextlib.contextmanager
+def in_turn(room: tuple[int, int] | None) -> Iterator[None]:
+    """Inside a task, wait for a place in the `room` that `room_for` found, and take its share."""
+    if room is None:
+        yield
+        return
+    with _gate(room[0], os.getpid()), place.as_task(room[1]):
+        yield
+        release()  # the next turn may be another thread's, which cannot reuse what this one freed
 
 
 def allowance(wanted: int, fraction: float = 1) -> int:
@@ -69,13 +142,23 @@ def fits(nbytes: float, *, local: bool = False) -> bool:
 
 
 def require(nbytes: float, what: str, way_out: str, *, local: bool = True) -> None:
-    """Refuse `what` unless its `nbytes` are within the budget."""
-    if not fits(nbytes, local=local):
+    """Refuse `what` unless its `nbytes` are within the whole budget."""
+    if not fits(nbytes, local=local) and nbytes > (size := whole(local=local)):
         raise BudgetError(
-            f"{what} needs {readable(nbytes)}, but the memory budget is "
-            f"{readable(budget(local=local))}; {way_out}, or raise the budget "
-            "(--memory, or daskcorr.memory in dask.config)"
+            f"{what} needs {readable(nbytes)}, but the memory budget is {readable(size)}; "
+            f"{way_out}, or raise the budget (--memory, or daskcorr.memory in dask.config)"
         )
+
+
+def keep_little() -> None:
+    """From now on, have freed arrays handed back. glibc would keep up to 64 MB for each thread."""
+    _tune(trim=2**23, mmap=2**21 + 2**20)
+
+
+def _tune(*, trim: int, mmap: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, trim)
+        ctypes.CDLL(None).mallopt(_MMAP_THRESHOLD, mmap)
 
 
 def release() -> None:
@@ -96,10 +179,8 @@ def release_if_crowded() -> None:
 @functools.cache
 def recycle_tiles() -> None:
     """Undo a default of Dask's workers, under which glibc asks the system anew for every tile."""
-    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 2**26)  # where glibc's own adjustments would end
-        libc.mallopt(mmap_threshold, 2**25)
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536":
+        _tune(trim=2**26, mmap=2**25)  # where glibc's own adjustments would end
 
 
 def readable(nbytes: float) -> str:

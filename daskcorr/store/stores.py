@@ -18,7 +18,7 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from daskcorr.errors import StoreError
-from daskcorr.runtime import locations
+from daskcorr.runtime import locations, tiling
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 
@@ -26,7 +26,7 @@ FORMAT = 1
 MARK = "daskcorr"
 # A Dataset's arrays by name that are no variables of it, in its `encoding`. They are stored too.
 ATTACHED = "attached"
-_VECTOR_CHUNK = 2**20
+_VECTOR_CHUNK, _TEXT_CHUNK = 2**20, 2**15
 # What zarr and its codecs raise on bytes that are cut short or altered.
 READ_FAULTS = (ValueError, RuntimeError, OSError, KeyError)
 
@@ -135,21 +135,24 @@ def read_chunk(file: Path, array: Any) -> tuple[Array, int]:
 
 
 def write_variables(root: Any, variables: Mapping[Any, xr.Variable]) -> None:
-    """Write small arrays whole."""
+    """Write arrays a chunk at a time, so that no more of them is computed or made objects."""
     for name, variable in variables.items():
-        values = variable.to_numpy()
-        is_text = values.dtype.kind in "OUT"
-        rows = max(1, _VECTOR_CHUNK // max(1, int(np.prod(values.shape[1:]))))
-        chunks = [max(1, length) for length in values.shape]
-        create_array(
+        is_text = variable.dtype.kind in "OUT"
+        most = _TEXT_CHUNK if is_text else _VECTOR_CHUNK
+        rows = max(1, most // max(1, int(np.prod(variable.shape[1:]))))
+        chunks = [max(1, length) for length in variable.shape]
+        array = create_array(
             root,
             str(name),
             variable.dims,
-            shape=values.shape,
+            shape=variable.shape,
             chunks=(min(rows, *chunks[:1]), *chunks[1:]) if chunks else (),
-            dtype=str if is_text else values.dtype,
+            dtype=str if is_text else variable.dtype,
             attributes=dict(variable.attrs),
-        )[...] = values.astype(object) if is_text else values
+        )
+        for span in tiling.spans(variable.shape[0], rows) if chunks else [...]:
+            values = variable[span].to_numpy()
+            array[span] = values.astype(object) if is_text else values
 
 
 def as_variables(arrays: Mapping[str, Array], prefix: str = "") -> dict[str, Any]:
@@ -167,7 +170,9 @@ def write_dataset(dataset: xr.Dataset, kind: str, *, path: Path, overwrite: bool
     for name in members:
         if Path(name).name != name or name in ("..", "zarr.json"):
             raise StoreError(f"a store cannot hold a variable named {name!r}; rename it")
-    fingerprint = digest(kind, dataset.attrs, members, *(dataset[name].data for name in members))
+    fingerprint = digest(
+        kind, dataset.attrs, members, *(dataset.variables[name] for name in members)
+    )
     claim(path, fingerprint, overwrite=overwrite)
     _check_room(path, members)
     attrs = {**dataset.attrs, "coordinates": " ".join(map(str, dataset.coords))}

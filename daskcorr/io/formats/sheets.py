@@ -1,8 +1,11 @@
 """Small tables about samples or genes: sample sheets, and lists of clusters."""
 
+import functools
+import itertools
 import warnings
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,37 +13,99 @@ import numpy as np
 import pandas as pd
 
 from daskcorr.errors import InputError, listed
+from daskcorr.io import compact, spooling
 from daskcorr.io.formats import grids, layout, published, tables
 from daskcorr.io.formats.numbers import is_number
 from daskcorr.io.names import is_unnamed
+from daskcorr.io.obs import ExtendedObs, categorical
 from daskcorr.io.table import Table
 from daskcorr.io.text import unprotected
 from daskcorr.runtime.locations import located
+from daskcorr.types import Array
+
+_CELLS_AT_ONCE = 2**16
+_LEAST_HEAD = 1_000
 
 
-def read_sheet(path: Path) -> pd.DataFrame:
-    """A table as text, without titles. A single column has no header taken off it."""
-    rows = list(grids.rows_of(path))
-    if len(rows) < 2:
+@dataclass(frozen=True)
+class Sheet:
+    """The columns by title, each in blocks that a function gives. `is_text` if they are untyped."""
+
+    columns: dict[Any, list[Callable[[], Array]]]
+    length: int
+    is_text: bool
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, *, is_text: bool) -> "Sheet":
+        """The sheet of a table in memory."""
+        return cls({title: [own.array.copy] for title, own in frame.items()}, len(frame), is_text)
+
+    def blocks(self, title: Any) -> Iterator[Array]:
+        """One column."""
+        return (read() for read in self.columns[title])
+
+    def values(self, title: Any, rows: Array) -> Array:
+        """A column at `rows`, of which -1 is missing. Text is typed by these rows alone."""
+        if not self.is_text:
+            return next(self.blocks(title)).take(rows, allow_fill=True)
+        texts = categorical(self.blocks(title)).take(rows, allow_fill=True)
+        codes, kinds = pd.factorize(texts.codes, size_hint=1)
+        typed = tables.typed(np.append(np.asarray(texts.categories, object), "")[kinds])
+        return typed.array.take(codes)
+
+
+def read_sheet(path: Path) -> Sheet:
+    """A table as text, without titles. A single column has no header taken off it.
+
+    One with a row for each cell of an atlas waits in a scratch file.
+    """
+    rows = grids.rows_of(path)
+    head = _head(rows)
+    if len(head) < 2:
         raise InputError(f"{path} is empty, or only a header")
-    wide = [row for row in rows if layout.filled(row.cells) > 1]
-    if 2 * len(wide) < len(rows) and len(wide) < 2:
-        return pd.DataFrame({"label": ["".join(row.cells).strip() for row in rows]}, dtype=object)
+    wide = [row for row in head if layout.filled(row.cells) > 1]
+    if 2 * len(wide) < len(head) and len(wide) < 2:
+        lines = (["".join(row.cells)] for row in itertools.chain(head, rows))
+        columns, _, length = _in_blocks(lines, 1)
+        return Sheet({"label": columns[0]}, length, True)
     width = Counter(len(row.cells) for row in wide[::-1]).most_common(1)[0][0]
-    top = layout.first_row(rows, width)
-    for row in rows[top + 1 :]:
-        if len(row.cells) != width and layout.filled(row.cells) > 1:
+    top = layout.first_row(head, width)
+
+    def even(row: grids.Row) -> list[str]:
+        if len(row.cells) == width:
+            return row.cells
+        if layout.filled(row.cells) > 1:
             raise layout.uneven(path, row, width)
-    body = [(row.cells + [""] * width)[:width] for row in rows[top + 1 :]]
-    columns = list(zip(*body, strict=True)) or [()] * width
-    header = layout.completed([cell.strip() for cell in rows[top].cells], columns)
+        return (row.cells + [""] * width)[:width]
+
+    body = map(even, itertools.chain(head[top + 1 :], rows))
+    columns, examples, length = _in_blocks(body, width)
+    header = layout.completed([cell.strip() for cell in head[top].cells], [(x,) for x in examples])
     if len(header) != width:
-        raise layout.uneven(path, rows[top], width)
-    frame = pd.DataFrame(body, columns=header, dtype=object).map(str.strip)
-    frame = frame.loc[:, (frame != "").any().to_numpy()]
-    if not frame.columns.is_unique:
+        raise layout.uneven(path, head[top], width)
+    filled = [at for at, example in enumerate(examples) if example]
+    if len({header[at] for at in filled}) < len(filled):
         raise InputError(f"{path} has two columns of one heading; rename one")
-    return frame
+    return Sheet({header[at]: columns[at] for at in filled}, length, True)
+
+
+def _head(rows: Iterator[grids.Row]) -> list[grids.Row]:
+    head = list(itertools.islice(rows, _LEAST_HEAD))
+    width = max((len(row.cells) for row in head), default=1)
+    return head + list(itertools.islice(rows, _CELLS_AT_ONCE // width))
+
+
+def _in_blocks(rows: Iterator[list[str]], width: int) -> tuple[list[list[Any]], list[str], int]:
+    """Each column's blocks, a cell of each that is filled if any is, and the number of rows."""
+    columns, examples, length = [list[Any]() for _ in range(width)], [""] * width, 0
+    keep = spooling.keeper("reading the sheet")
+    while some := list(itertools.islice(rows, max(_CELLS_AT_ONCE // width, _LEAST_HEAD))):
+        for at, cells in enumerate(zip(*some, strict=True)):
+            block = np.array(list(map(str.strip, cells)), object)
+            examples[at] = examples[at] or next(filter(None, block), "")
+            columns[at].append(keep(block) if length else block.copy)
+        length += len(some)
+    return columns, examples, length
 
 
 def with_samples(table: Table, samples: Any) -> Table:
@@ -49,48 +114,71 @@ def with_samples(table: Table, samples: Any) -> Table:
     if isinstance(samples, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(samples).rename(columns={0: "label"})
         frame = frame if is_unnamed(frame.index) else frame.reset_index(names="")
+        sheet = Sheet.of(frame, is_text=False)
     elif grids.ending(path := located(what := str(samples))) == ".cls":
-        frame = published.read_cls(path).to_frame("label")
+        sheet = Sheet.of(published.read_cls(path).to_frame("label"), is_text=True)
     else:
-        frame = read_sheet(path)
-    if frame.shape[1] == 1 or is_unnamed(table.obs_names):
-        if len(frame) == n + 1 and frame.shape[1] == 1:
-            frame = frame[1:].set_axis([frame.iloc[0, 0]], axis=1)
-        if len(frame) != n:
-            raise InputError(f"{what} has no names to match, and {len(frame):,} rows for {n:,}")
+        sheet = read_sheet(path)
+    titles = {title: title for title in sheet.columns}
+    if len(titles) == 1 or table.notes.is_unnamed():
+        if has_header := len(titles) == 1 and sheet.length == n + 1:
+            titles = {next(sheet.blocks(title))[0]: title for title in titles}
+        if sheet.length != n + has_header:
+            raise InputError(f"{what} has no names to match, and {sheet.length:,} rows for {n:,}")
+        rows = np.arange(has_header, sheet.length, dtype=np.int32)
     else:
-        frame = _matched(frame, table.obs_names, what)
-    is_read = not isinstance(samples, pd.DataFrame | pd.Series)
-    added = {
-        name: (tables.typed(column.fillna("")) if is_read else column).array
-        for name, column in frame.items()
-    }
-    return replace(table, read_obs=table.obs.assign(**added).copy)
+        key, rows = _matched(sheet, table.obs_names, what)
+        del titles[key]
+    added = {title: functools.partial(sheet.values, own, rows) for title, own in titles.items()}
+    return replace(table, read_obs=ExtendedObs(table.notes, added))
 
 
-def _matched(frame: pd.DataFrame, names: pd.Index, what: str) -> pd.DataFrame:
-    """A row for each of `names`, by the column that holds most of them."""
-    keys = {title: unprotected(column.astype(str)) for title, column in frame.items()}
-    best = max(keys, key=lambda title: names.isin(keys[title]).sum())
-    key, absent = keys[best], ~names.isin(keys[best])
-    if absent.all():
+def _keys(sheet: Sheet, title: Any) -> Iterator[Array]:
+    return (unprotected(map(str, block)).to_numpy() for block in sheet.blocks(title))
+
+
+def _matched(sheet: Sheet, names: pd.Index, what: str) -> tuple[Any, Array]:
+    """The column that holds most of `names`, and the row of each of them in it, or -1."""
+    lookup, best, most = compact.Lookup(names), None, -1
+    for title in sheet.columns:
+        own, again = _rows_of(map(lookup.positions, _keys(sheet, title)), len(names))
+        if (found := int(np.count_nonzero(own >= 0))) > most:
+            best, most, rows, repeats = title, found, own, again
+        if most == len(names):
+            break
+    del lookup
+    if most <= 0:
         raise InputError(
             f"no column of {what} holds the samples' names, such as {listed(names, 2)}; "
-            f"its first has {listed(key, 2)}"
+            f"its first has {listed(next(_keys(sheet, best)), 2)}"
         )
-    frame = frame.drop(columns=best).set_axis(key)[key.isin(names)]
-    frame = frame[~frame.reset_index(names=" ").duplicated().to_numpy()]
-    if not frame.index.is_unique:
-        twice = frame.index[frame.index.duplicated()].unique()
-        raise InputError(f"{what} has different rows for {listed(twice)}; keep one of each")
-    if absent.any():
-        warnings.warn(f"{what} has no row for {listed(names[absent])}", stacklevel=2)
-    return frame.reindex(names)
+    for title in sheet.columns.keys() - {best} if repeats.size else ():
+        codes = categorical(sheet.blocks(title)).codes
+        if (differs := codes[repeats[1]] != codes[rows[repeats[0]]]).any():
+            twice = names[pd.unique(repeats[0][differs])]
+            raise InputError(f"{what} has different rows for {listed(twice)}; keep one of each")
+    if most < len(names):
+        warnings.warn(f"{what} has no row for {listed(names[rows < 0])}", stacklevel=2)
+    return best, rows
+
+
+def _rows_of(positions: Iterable[Array], n: int) -> tuple[Array, Array]:
+    """From each row's sample, each sample's first row; and the samples and rows that repeat one."""
+    rows, repeats, top = np.full(n, -1, np.int32), [np.empty((2, 0), np.int32)], 0
+    for block in positions:
+        lines = np.flatnonzero(block >= 0)
+        samples, lines, top = block[lines], lines + top, top + len(block)
+        is_new = (rows[samples] < 0) & ~pd.Index(samples).duplicated()
+        rows[samples[is_new]] = lines[is_new]
+        repeats.append(np.array([samples[~is_new], lines[~is_new]], np.int32))
+    return rows, np.concatenate(repeats, axis=1)
 
 
 def read_clusters(path: Path) -> pd.Series:
     """Each name's entry in the column `cluster` or `module`, or in the only other column."""
-    frame = read_sheet(path)
+    sheet = read_sheet(path)
+    columns = {title: np.concatenate([*sheet.blocks(title)]) for title in sheet.columns}
+    frame = pd.DataFrame(columns, dtype=object)
     named = [title for title in frame if title.casefold() in ("cluster", "module")]
     if frame.shape[1] < 2 or (frame.shape[1] > 2 and len(named) != 1):
         raise InputError(f"{path} needs the genes' names, and one column `cluster` or `module`")

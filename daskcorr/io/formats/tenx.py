@@ -1,6 +1,7 @@
 """What Cell Ranger writes: a folder with a Matrix Market file, or an HDF5 file."""
 
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,10 +14,11 @@ import scipy
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed
-from daskcorr.io import annotated, elements, spooling
+from daskcorr.io import annotated, compact, elements, spooling
 from daskcorr.io.formats import grids
 from daskcorr.io.formats.options import Reading, flag
 from daskcorr.io.names import no_notes
+from daskcorr.io.obs import stored_names
 from daskcorr.io.table import Table
 from daskcorr.runtime import memory
 from daskcorr.types import Array
@@ -39,18 +41,21 @@ def matrix_in(folder: Path, reading: Reading) -> Path | None:
     return None
 
 
-def _beside(matrix: Path, *kinds: str) -> list[list[str]]:
+def _beside(matrix: Path, *kinds: str) -> Iterator[list[str]]:
     prefix = _MATRIX.sub(r"\1", matrix.name)
     for name in (f"{prefix}{kind}.tsv{end}" for kind in kinds for end in (".gz", "")):
         if (path := matrix.with_name(name)).exists():
-            return [line.rstrip("\n").split("\t") for line in grids.lines_of(path) if line.strip()]
+            return (line.rstrip("\n").split("\t") for line in grids.lines_of(path) if line.strip())
     raise InputError(f"there is no {prefix}{kinds[0]}.tsv(.gz) beside {matrix}")
 
 
 def read_matrix_market(path: Path, reading: Reading) -> Table:
     """A matrix of genes by cells with its two lists. One past the budget goes to scratch files."""
-    genes = pd.DataFrame(_beside(path, "features", "genes"), dtype=object)
-    cells = no_notes(pd.Index([row[0] for row in _beside(path, "barcodes")]))
+    genes = pd.DataFrame(list(_beside(path, "features", "genes")), dtype=object)
+    barcodes = (row[0] for row in _beside(path, "barcodes"))
+    batches = iter(lambda: list(itertools.islice(barcodes, compact.BLOCK)), [])
+    count = sum(1 for _ in _beside(path, "barcodes"))
+    cells = no_notes(compact.gathered((np.array(batch, object) for batch in batches), count))
     shape = len(cells), len(genes)
     with grids.opened(path, "rb") as file:
         banner = file.readline()
@@ -75,8 +80,8 @@ def read_matrix_market(path: Path, reading: Reading) -> Table:
 def _pieces(
     path: Path, file: Any, banner: bytes, shape: tuple[int, int], entries: int
 ) -> Iterator[Array]:
-    seen = 0
-    while text := (file.read(_PIECE) + file.readline()).strip():
+    seen, size = 0, max(memory.allowance(_PIECE, 1 / 16), min(_PIECE, 2**20))
+    while text := (file.read(size) + file.readline()).strip():
         count = text.count(b"\n") + 1
         seen, header = seen + count, banner + b"%d %d %d\n" % (*shape[::-1], count)
         try:
@@ -116,7 +121,7 @@ def read_hdf5(path: Path, reading: Reading) -> Table:
             if key == "matrix"
             else (text("gene_names"), text("genes"), None, None)
         )
-        cells = no_notes(pd.Index(text("barcodes")))
+        cells = no_notes(stored_names(group["barcodes"]))
     values, nbytes = elements.lazy_matrix(path, key, ("csr_matrix", (len(cells), len(names))))
     table = _of_genes(Table(values, cells.copy, cells, stored_bytes=nbytes), names, ids, kinds)
     if genomes is None or reading.genome is None:

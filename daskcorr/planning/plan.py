@@ -1,0 +1,147 @@
+"""Fitting a job's stages into the budget, and saying how it will run."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import dask
+
+from daskcorr.errors import BudgetError
+from daskcorr.runtime import memory, place
+from daskcorr.runtime.memory import readable
+
+# Tiles and blocks of this size are lost among the imports, and refuse no job.
+_UNCOUNTED_WORKSPACE = 12e6
+# A job that needs less of the budget than this leaves the allocator its quicker habits.
+_ROOMY = 1 / 16
+
+
+class Need(NamedTuple):
+    """The memory that a stage cannot do without, and what each of its threads takes beside it.
+
+    If `is_adaptable`, the stage will itself take more if there is more.
+    """
+
+    nbytes: float
+    what: str
+    way_out: str
+    workspace: float = 0
+    is_adaptable: bool = False
+
+
+class Input(Protocol):
+    """What a job reads. `shape` and `dtype` are those of its distances."""
+
+    shape: tuple[int, int]
+    dtype: Any
+    held: float
+
+    @property
+    def workspace(self) -> float:
+        """What a thread takes for its tiles."""
+
+    def needs(self) -> list[Need]:
+        """The stages before the task's."""
+
+    def add_to(self, plan: "Plan") -> None:
+        """Choose how the data is held."""
+
+
+class Task(Protocol):
+    """What a job does with its input."""
+
+    def needs(self, data: Input) -> list[Need]:
+        """Its stages. Options that cannot serve are refused."""
+
+    def add_to(self, plan: "Plan", data: Input) -> None:
+        """Choose how it runs."""
+
+
+@dataclass
+class Plan:
+    """The steps of a job in words, with its memory, disk and processor seconds.
+
+    `held` is what the steps so far keep until the end, and `aside` what no route may use.
+    """
+
+    pairs: float
+    held: float
+    aside: float
+    threads: int = field(default_factory=place.threads)
+    steps: list[str] = field(default_factory=list)
+    pair_seconds: float = 0
+    by_passes: bool = False
+    resident: float = 0
+    peak: float = 0
+    scratch: float = 0
+    disk: float = 0
+    seconds: float = 0
+
+    def stage(self, nbytes: float) -> None:
+        """Add a stage that takes `nbytes` beside what is held."""
+        self.peak = max(self.peak, self.held + nbytes)
+
+    def sweeps(self, count: float, more: float = 0) -> None:
+        """Add sweeps of the matrix, which take `more` seconds for each pair than making it."""
+        self.seconds += count * self.pairs * (self.pair_seconds + more)
+
+    @contextlib.contextmanager
+    def followed(self) -> Iterator[None]:
+        """A context in which the job runs as planned."""
+        if not memory.fits(self.aside / _ROOMY, local=True):
+            memory.keep_little()
+        with dask.config.set(num_workers=self.threads), memory.set_aside(self.aside):
+            yield
+
+    def describe(self) -> str:
+        """The plan in words."""
+        slots = place.slots() if place.client() else self.threads
+        where = f"{slots} {'worker ' * bool(place.client())}thread{'s' * (slots > 1)}"
+        if self.threads < place.threads() and not place.client():
+            where += f"; the budget has no room for {place.threads()}"
+        peak = readable(max(min(self.peak, memory.whole(local=True)), 1e6))
+        budget = readable(memory.whole())
+        disk = [
+            f"{readable(size)} {use}"
+            for size, use in ((self.disk, "of output"), (self.scratch, "of scratch files"))
+            if size
+        ]
+        return "\n".join(
+            [
+                *self.steps,
+                f"Memory: about {peak} beside the imports; the budget is {budget}",
+                f"Disk:   {'up to ' + ' and '.join(disk) if disk else 'little'}",
+                f"Time:   roughly {_duration(self.seconds / slots)} on {where}",
+            ]
+        )
+
+
+def planned(data: Input, task: Task) -> Plan:
+    """The plan on as many of the threads as fit. A job is refused only if not even one does."""
+    for threads in range(place.threads(), 1, -1):
+        with dask.config.set(num_workers=threads), contextlib.suppress(BudgetError):
+            return _on_these_threads(data, task)
+    with dask.config.set(num_workers=1):
+        return _on_these_threads(data, task)
+
+
+def _on_these_threads(data: Input, task: Task) -> Plan:
+    own = task.needs(data)
+    for need in (*data.needs(), *own):
+        workspace = max(need.workspace * place.threads() - _UNCOUNTED_WORKSPACE, 0)
+        beside = f", with {readable(data.held)} for names, labels and data," * (data.held > 1e6)
+        memory.require(data.held + need.nbytes + workspace, need.what + beside, need.way_out)
+    aside = data.held + max((need.nbytes for need in own if not need.is_adaptable), default=0)
+    plan = Plan(data.shape[0] * data.shape[1], data.held, aside)
+    with memory.set_aside(aside):
+        data.add_to(plan)
+        task.add_to(plan, data)
+    return plan
+
+
+def _duration(seconds: float) -> str:
+    for unit, length, most in (("seconds", 1, 100), ("minutes", 60, 100), ("hours", 3600, 48)):
+        if seconds / length < most:
+            return f"{max(seconds / length, 2):.0f} {unit}"
+    return f"{seconds / 86_400:,.0f} days"
