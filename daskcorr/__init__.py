@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from daskcorr.enrichment.testing import compare_enrichment as compare_enrichment
     from daskcorr.enrichment.testing import enrich as enrich
     from daskcorr.igtd.transformer import IGTD as IGTD
-    from daskcorr.io.containers import read as read
     from daskcorr.metrics import Metric as Metric
     from daskcorr.metrics import metric_names as metric_names
     from daskcorr.metrics import register_metric as register_metric
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
     from daskcorr.persistence import load as load
     from daskcorr.persistence import save as save
     from daskcorr.preprocessing.preprocessor import Preprocessor as Preprocessor
+    from daskcorr.reading import read as read
     from daskcorr.selection import choose_k as choose_k
 
 _SUBPACKAGES = ("datasets", "nn", "plot")
@@ -72,7 +72,7 @@ _HOMES = {
     "network": "pairwise.neighbors",
     "edge_list": "pairwise.neighbors",
     "pam": "cluster.pam",
-    "read": "io.containers",
+    "read": "reading",
     "register_metric": "metrics",
     "save": "persistence",
     "silhouette": "cluster.quality",

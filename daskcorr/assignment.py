@@ -19,7 +19,7 @@ from daskcorr.pairwise import nearest
 from daskcorr.pairwise.building import distances
 from daskcorr.preprocessing import frozen
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.store import stores
+from daskcorr.store.datasets import ATTACHED
 from daskcorr.types import Array
 
 
@@ -75,7 +75,7 @@ def assign(
 def _reference(fit: Any) -> Mapping[str, Array]:
     if not isinstance(fit, xr.Dataset) or "medoids" not in fit:
         raise InputError("assign needs medoids; give the result of PAM, not of a tree")
-    if "profiles" not in (kept := fit.encoding.get(stores.ATTACHED, {})):
+    if "profiles" not in (kept := fit.encoding.get(ATTACHED, {})):
         raise InputError(
             "this result does not hold its medoids' profiles; cluster the samples again from the "
             "data itself, not from stored or precomputed distances"

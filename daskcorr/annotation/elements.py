@@ -11,11 +11,12 @@ import xarray as xr
 from daskcorr.annotation import graphs
 from daskcorr.cluster.cuts import labels_at
 from daskcorr.errors import InputError, listed
-from daskcorr.io.names import NOUNS, as_names, is_unnamed
+from daskcorr.io.names import AXES, NOUNS, as_names, is_unnamed
 from daskcorr.types import Array
 
 _COLUMNS = ("confidence", "silhouette", "distance", "margin", "sign", "membership")
 _SUMMARIES = ("medoid_names", "dissolved", "upsilon", "pac", "linkage", "au", "bp")
+_LISTED = "elements"
 NEIGHBOURS = "neighbors"
 
 
@@ -29,7 +30,34 @@ def default_key(result: xr.Dataset) -> str:
 
 
 def of(result: xr.Dataset, key: str, names: Mapping[str, pd.Index]) -> dict[str, Any]:
-    """The elements for an AnnData whose axes have these `names`. What refers to others is last."""
+    """The elements for an AnnData whose axes have these `names`. That in `uns` lists them all."""
+    found = _elements(result, key, names)
+    found[f"uns/{key}"][_LISTED] = np.array(list(found), object)
+    return found
+
+
+def companions(key: str, entry: Any) -> list[str]:
+    """The elements that describe the result whose entry of `uns` this is, whoever wrote it."""
+    stem = "" if key == NEIGHBOURS else f"{key}_"
+    columns = [f"{axis}/{key}{end}" for axis in AXES for end in ("", *(f"_{c}" for c in _COLUMNS))]
+    edges = [f"{axis}p/{stem}{n}" for axis in AXES for n in ("distances", "connectivities")]
+    possible, entry = (
+        [*columns, *edges, f"obsm/X_{key}"],
+        entry if isinstance(entry, Mapping) else {},
+    )
+    if _LISTED in entry:
+        written = [place for place in possible if place in list(entry[_LISTED])]
+    elif isinstance(record := entry.get("daskcorr", entry.get("params")), Mapping) and (
+        {"version", "axis", "metric"} <= record.keys()  # ours, from before there was a list
+    ):
+        own = edges if "daskcorr" in entry else columns
+        written = [place for place in own if place.startswith(str(record["axis"]))]
+    else:
+        written = []
+    return [*written, f"uns/dendrogram_{key}"]
+
+
+def _elements(result: xr.Dataset, key: str, names: Mapping[str, pd.Index]) -> dict[str, Any]:
     axis = result.attrs["axis"]
     places = _places(result, axis, names[axis])
     if "indices" in result:

@@ -1,6 +1,7 @@
 """`dc.annotate`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import xarray as xr
@@ -10,8 +11,8 @@ from daskcorr.errors import InputError, StoreError, listed
 from daskcorr.io import annotated, objects
 from daskcorr.io.formats import files
 from daskcorr.io.names import AXES, unique_names
-from daskcorr.runtime.locations import is_path
-from daskcorr.store import anndata_editor
+from daskcorr.runtime.locations import is_path, located
+from daskcorr.store import anndata_editor, drafts
 
 
 def annotate(
@@ -27,7 +28,7 @@ def annotate(
         result: Clusters, an assignment, stability, modules, a tree or k nearest neighbours.
         key: The column, and the entry of `uns`; by default the method's name. For neighbours it
             is "neighbors", which `sc.tl.umap` uses; any other is for its `neighbors_key`.
-        overwrite: Replace what is there under this key.
+        overwrite: Replace what is there under this key, and remove what was written with it.
 
     Returns:
         What was written, such as "obs/pam".
@@ -42,26 +43,38 @@ def annotate(
     if objects.is_a(adata, "anndata", "AnnData"):
         names = {axis: unique_names(getattr(adata, axis).index, axis) for axis in AXES}
         found = elements.of(result, key, names)
-        _check(found, lambda group, name: name in getattr(adata, group), overwrite)
+        outdated = _outdated(found, key, adata.uns.get(key), partial(_holds, adata), overwrite)
+        for group, _, name in (place.partition("/") for place in outdated):
+            del getattr(adata, group)[name]
         for place, value in found.items():
             group, _, name = place.partition("/")
             getattr(adata, group)[name] = value
         return list(found)
     if not is_path(adata):
         raise InputError(f"annotate writes into an AnnData or its file, not {type(adata).__name__}")
-    path = files.existing(adata).resolve()
-    anndata_editor.require_amendable(path)
-    names = {axis: unique_names(annotated.read_index(path, axis), axis) for axis in AXES}
-    found = elements.of(result, key, names)
-    with annotated.opened(path) as root:
-        _check(found, lambda group, name: anndata_editor.holds(root, group, name), overwrite)
-    anndata_editor.amend(path, found)
+    drafts.settle(located(adata))
+    with anndata_editor.editing(path := files.existing(adata)) as editor:
+        names = {axis: unique_names(annotated.read_index(path, axis), axis) for axis in AXES}
+        found = elements.of(result, key, names)
+        earlier = annotated.read_part(path, f"uns/{key}") if overwrite else None
+        editor.change(found, _outdated(found, key, earlier, editor.holds, overwrite))
     return list(found)
 
 
-def _check(found: dict[str, Any], holds: Callable[[str, str], bool], overwrite: bool) -> None:
-    if not overwrite and (taken := [place for place in found if holds(*place.split("/"))]):
+def _holds(adata: Any, place: str) -> bool:
+    group, _, name = place.partition("/")
+    return name in getattr(adata, group)
+
+
+def _outdated(
+    found: dict[str, Any], key: str, earlier: Any, holds: Callable[[str], bool], overwrite: bool
+) -> list[str]:
+    """What came with the `earlier` entry of `uns`, and must go with it. Only `overwrite` may."""
+    if not (taken := [place for place in found if holds(place)]):
+        return []
+    if not overwrite:
         raise StoreError(
             f"the data has {listed(taken)} already; choose another key (--key), or replace "
             "that with overwrite=True (--overwrite)"
         )
+    return [p for p in elements.companions(key, earlier) if p not in found and holds(p)]

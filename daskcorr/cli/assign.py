@@ -33,17 +33,12 @@ def assign(data: Any, fit: Path, output: Any, runtime: Any) -> None:
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
 
-    if output["target"].resolve() in (fit.resolve(), fit.resolve().parent) and (
-        (output["target"] / "result.zarr").exists()
-    ):
-        raise click.UsageError("The output would replace the fit; choose another folder.")
     clusters = jobs.saved(fit, "result.zarr", xr.Dataset)
     with jobs.running(runtime):
         result = assignment.assign(data["paths"], clusters, **jobs.reading(data, output))
     out = jobs.folder(output, FILES, *(result[name].data for name in result.variables))
-    out.open()
-    save(result, out.path / "result.zarr", overwrite=True)
-    with out.file("labels.csv") as path:
-        write_csv(analysis.by_profile(result), path)
+    save(result, out.draft("result.zarr"))
+    write_csv(analysis.by_profile(result), out.draft("labels.csv"))
+    out.commit()
     placed = int((result["labels"] >= 0).sum())
     click.echo(f"{placed:,} of {result.sizes['obs']:,} samples were assigned.\n{jobs.wrote(out)}")

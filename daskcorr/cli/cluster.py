@@ -102,10 +102,8 @@ def cluster(
         )
         if len(everyone) > len(matrix):
             result.attrs["n_filtered"] = len(everyone) - len(matrix)
-        out.open()
-        save(result, out.path / "result.zarr", overwrite=True)
-        with out.file("labels.csv") as path:
-            write_csv(analysis.by_profile(result, everyone), path)
+        save(result, out.draft("result.zarr"))
+        write_csv(analysis.by_profile(result, everyone), out.draft("labels.csv"))
         jobs.write_report(
             out, f"Clusters of {jobs.name_of(data)}", summarise(result, matrix), result.attrs
         )

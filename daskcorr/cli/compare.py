@@ -81,8 +81,6 @@ def compare(
             random_state=random_state,
             **study,
         )
-    out.open()
-    with out.file("comparison.csv") as path:
-        write_csv(table, path)
+    write_csv(table, out.draft("comparison.csv"))
     title = f"Metrics compared on {paths[0].name if len(paths) == 1 else f'{len(paths)} data sets'}"
     jobs.write_report(out, title, summarise(table), table.attrs)

@@ -26,13 +26,16 @@ def convert(data: Any, preprocessing: Any, output: Any, runtime: Any) -> None:
     target, paths = output["target"].absolute(), data["paths"]
     if target.suffix.lower() in (".h5ad", ".csv", ".zip"):
         raise click.UsageError("The output is a zarr folder; give it a name that ends in .zarr.")
+    jobs.spare_inputs(output)
     reading, steps = jobs.reading(data, output), jobs.preprocessor(preprocessing)
-    anndata_writer.check(target, overwrite=output["overwrite"])
-    with jobs.running(runtime):
+    with (
+        anndata_writer.writer(target, overwrite=output["overwrite"]) as write,
+        jobs.running(runtime),
+    ):
         if steps or len(paths) > 1 or reading.keys() & {"layer", "use_rep", "mask_var"}:
             table = jobs.read(data, output)
             adata = containers.to_anndata(steps.fit_table(table) if steps else table)
         else:
-            adata = containers.read(paths[0], **reading)
-        anndata_writer.write(adata, target, overwrite=output["overwrite"])
+            adata = anndata_writer.as_stored(paths[0], **reading)
+        write(adata)
     click.echo(f"Wrote {adata.n_obs:,} samples x {adata.n_vars:,} features to {output['target']}")

@@ -25,6 +25,7 @@ def distances(
     from daskcorr.cli import jobs
     from daskcorr.persistence import save
 
+    jobs.spare_inputs(output)
     with jobs.running(runtime):
         table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
         jobs.planned(table, against, preprocessing, metric).storing(output["target"])

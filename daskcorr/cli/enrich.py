@@ -29,10 +29,8 @@ def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) 
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import load
     from daskcorr.report.enrichment import summarise
-    from daskcorr.store.folders import refuse_overlap
 
     store = labels / "result.zarr" if (labels / "result.zarr").exists() else labels
-    refuse_overlap(store, output["target"])
     if (output["target"] / "result.zarr").exists():
         raise click.UsageError(
             "The output folder holds a clustering, which it would replace; choose another folder."
@@ -40,7 +38,5 @@ def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) 
     found = load(store) if store.is_dir() else read_clusters(labels)
     terms = testing.enrich(found, annotations=annotations, ontology=ontology)
     out = jobs.folder(output, FILES, *(terms[name] for name in ("cluster", "term", "p")))
-    out.open()
-    with out.file("enrichment.csv") as path:
-        write_csv(terms, path)
+    write_csv(terms, out.draft("enrichment.csv"))
     jobs.write_report(out, f"Terms of the clusters in {labels.name}", summarise(terms), terms.attrs)

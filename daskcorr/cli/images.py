@@ -49,7 +49,6 @@ def images(
     from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
     from daskcorr.preprocessing.frozen import caught_up
-    from daskcorr.runtime.locations import make_folder
 
     with jobs.running(runtime):
         tables = jobs.read_channels(data, channels, output)
@@ -79,20 +78,18 @@ def images(
         tensors.require_room((tables[0].shape[0], len(tables), *igtd.shape_), out.path)
         for table in tables:
             table.require_complete("an image")
-        out.open()
-        save(igtd, out.path / "igtd.zarr", overwrite=True)
+        save(igtd, out.draft("igtd.zarr"))
         if steps:
-            save(steps, out.path / "preprocessor.zarr", overwrite=True)
-        with out.file("pixels.csv") as path:
-            places = dict(zip(("row", "column"), igtd.pixels_.T, strict=True))
-            write_csv(pd.DataFrame({"name": igtd.features_, **places}), path)
-        store = (out.path / "images.zarr").absolute()
+            save(steps, out.draft("preprocessor.zarr"))
+        places = dict(zip(("row", "column"), igtd.pixels_.T, strict=True))
+        write_csv(pd.DataFrame({"name": igtd.features_, **places}), out.draft("pixels.csv"))
+        store = out.draft("images.zarr")
         tensors.write(tables, painter, store, {"metric": igtd.metric, "error": igtd.error_})
         if png:
-            make_folder(out.path / "png")
             stored = tensors.read(store)
             limits = (0, 1) if igtd.scale else (float(stored.min()), float(stored.max()))
-            tensors.write_pictures(stored, [out.path / "png" / name for name in names], limits)
+            tensors.write_pictures(stored, [out.draft(f"png/{name}") for name in names], limits)
+        out.commit()
     height, width = igtd.shape_
     click.echo(
         f"{len(igtd.features_):,} features on {height} x {width} pixels, with the error "

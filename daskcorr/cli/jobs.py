@@ -22,8 +22,10 @@ from daskcorr.persistence import load
 from daskcorr.planning import Plan
 from daskcorr.presets import PRESETS
 from daskcorr.runtime import memory, starting
+from daskcorr.runtime.locations import is_path, is_within
+from daskcorr.store import folders, guard
 from daskcorr.store.fingerprints import digest
-from daskcorr.store.folders import MANIFEST, OutputFolder, refuse_overlap
+from daskcorr.store.folders import OutputFolder
 from daskcorr.store.stores import read_mark
 
 Flags = dict[str, Any]
@@ -84,9 +86,25 @@ def read(data: Flags, output: Flags) -> Table:
 
 def reading(data: Flags, output: Flags) -> Flags:
     """The options for reading the input, which the output must leave alone."""
-    for path in data["paths"]:
-        refuse_overlap(path, output["target"])
+    target = output["target"]
+    guard.spare((path for path in data["paths"] if is_within(target, path)), [target])
     return {name: x for name, x in data.items() if name != "paths" and x not in (None, ())}
+
+
+def inputs() -> list[Path]:
+    """Every path on the command line but the output. A folder of results stands for its stores."""
+    found: list[Path] = []
+    for name, value in click.get_current_context().params.items():
+        for path in value if isinstance(value, tuple) else [value]:
+            if name != "target" and is_path(path) and not isinstance(path, str):
+                stores = [path / own for own in folders.listed_in(path) if own.endswith(".zarr")]
+                found += stores or [path]
+    return found
+
+
+def spare_inputs(output: Flags) -> None:
+    """Refuse an output of one file or store that would touch any input."""
+    guard.spare(inputs(), [output["target"]])
 
 
 def read_channels(data: Flags, others: Sequence[Path], output: Flags) -> Channels:
@@ -116,7 +134,7 @@ def saved_layout(path: Path, steps: Any) -> tuple[Any, Any]:
     if steps:
         raise InputError("--igtd brings its own preprocessing; leave those flags out")
     beside = (path if (path / "igtd.zarr").exists() else path.parent) / "preprocessor.zarr"
-    is_ours = (beside.parent / MANIFEST).exists() and beside.exists()
+    is_ours = beside.name in folders.listed_in(beside.parent)
     igtd = saved(path, "igtd.zarr", IGTD)
     return igtd, igtd.preprocessor_ or (load(beside) if is_ours else None)
 
@@ -126,7 +144,7 @@ def stored_distances(data: Flags, output: Flags, *others: Flags) -> Distances | 
     path, *more = data["paths"]
     if more or (read_mark(path) or {}).get("kind") != "distances":
         return None
-    refuse_overlap(path, output["target"])
+    reading(data, output)
     if unused := [
         name for flags in (data, *others) for name in given(flags).keys() - {"paths", "axis"}
     ]:
@@ -175,10 +193,14 @@ def read_reference(path: Path | None, data: Flags, output: Flags) -> Table | Non
 
 
 def folder(output: Flags, names: Sequence[str], *job: Any) -> OutputFolder:
-    """The output folder, checked. `job` is the data and all that changes the results."""
-    found = OutputFolder(output["target"], names, digest(*job))
-    found.check(overwrite=output["overwrite"])
-    return found
+    """The output folder, checked and held until the command ends.
+
+    `job` is the data and all that changes the results.
+    """
+    taken = folders.taken(
+        output["target"], names, digest(*job), inputs(), overwrite=output["overwrite"]
+    )
+    return click.get_current_context().with_resource(taken)
 
 
 def identity(table: Table, axis: str) -> str:
@@ -187,13 +209,13 @@ def identity(table: Table, axis: str) -> str:
 
 
 def write_report(out: OutputFolder, title: str, summary: Any, facts: Flags) -> None:
-    """Write `report.html`, and say what was found and where the results are."""
+    """Write `report.html`, put the results in place, and say what was found and where it is."""
     from daskcorr.report.page import render
 
     command = shlex.join(["daskcorr", *click.get_current_context().meta["arguments"]])
-    with out.file("report.html") as path:
-        path.write_text(render(title, summary, {"command": command, **facts}), encoding="utf-8")
-    out.close()
+    page = render(title, summary, {"command": command, **facts})
+    out.draft("report.html").write_text(page, encoding="utf-8")
+    out.commit()
     click.echo("\n".join([*summary.findings, wrote(out)]))
 
 

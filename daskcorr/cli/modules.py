@@ -55,11 +55,9 @@ def modules(
         if steps := jobs.preprocessor(preprocessing, of_genes=True):
             table = steps.fit_table(table, out.checkpoint_of("preprocessing"))
         result = find(table, checkpoint=out.checkpoint, **jobs.given(finding), **jobs.given(metric))
-    out.open()
-    save(result, out.path / "result.zarr", overwrite=True)
+    save(result, out.draft("result.zarr"))
     for name, frame in zip(FILES, (report.by_gene(result), report.by_sample(result)), strict=False):
-        with out.file(name) as path:
-            write_csv(frame, path)
+        write_csv(frame, out.draft(name))
     jobs.write_report(
         out, f"Modules of {jobs.name_of(data)}", report.summarise(result), result.attrs
     )

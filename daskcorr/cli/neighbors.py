@@ -49,9 +49,7 @@ def neighbors(
             matrix = jobs.compared(table, preprocessing, metric, against)
         out = jobs.folder(output, FILES, matrix.source.facts.fingerprint, *matrix.labels, search)
         result = searching.neighbors(matrix, checkpoint=out.checkpoint, **search)
-    out.open()
-    save(result, out.path / "result.zarr", overwrite=True)
-    with out.file("edges.csv") as path:
-        write_csv(searching.edge_tables(result), path)
-    out.close()
+    save(result, out.draft("result.zarr"))
+    write_csv(searching.edge_tables(result), out.draft("edges.csv"))
+    out.commit()
     click.echo(f"Wrote {result['distances'].size:,} edges to {', '.join(FILES)} in {out.path}")

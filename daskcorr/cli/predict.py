@@ -59,9 +59,8 @@ def predict(
         "probability": chances.max(axis=1),
     }
     columns |= {f"p_{name}": own for name, own in zip(model.classes_, chances.T, strict=True)}
-    out.open()
-    with out.file("predictions.csv") as path:
-        write_csv(pd.DataFrame(columns), path)
+    write_csv(pd.DataFrame(columns), out.draft("predictions.csv"))
+    out.commit()
     if label is not None:
         click.echo(f"The accuracy is {model.accuracy(guesses, classes[codes]):.3f}.")
     click.echo(jobs.wrote(out))

@@ -100,12 +100,10 @@ def train(
             )
             model.set_params(metric=best_metric(scores))
         saliency = model.fit(tables, labels, groups=groups).saliency(tables)
-        out.open()
-        save(model, out.path / "model.zarr", overwrite=True)
+        save(model, out.draft("model.zarr"))
         for name, table in {"scores.csv": scores, "saliency.csv": by_gene(saliency)}.items():
             if table is not None:
-                with out.file(name) as path:
-                    write_csv(table, path)
+                write_csv(table, out.draft(name))
         facts = {
             **getattr(scores, "attrs", {}),
             "preprocessing": jobs.steps_of(preprocessing, of_genes=True),

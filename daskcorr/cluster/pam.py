@@ -15,8 +15,8 @@ from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
 from daskcorr.pairwise.sources import Source
 from daskcorr.runtime import memory
-from daskcorr.store import stores
 from daskcorr.store.checkpoints import Journal
+from daskcorr.store.datasets import ATTACHED
 from daskcorr.types import Array, PathLike
 
 METHODS = ("auto", "classic", "fast", "sampled")
@@ -96,7 +96,7 @@ def as_result(
         attrs=distances.describe(method=found.method, k=k, random_state=random_state),
     )
     if distances.recipe and axis == "obs":
-        result.encoding[stores.ATTACHED] = references.of_medoids(distances, found.medoids)
+        result.encoding[ATTACHED] = references.of_medoids(distances, found.medoids)
     return result
 
 

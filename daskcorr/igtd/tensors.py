@@ -17,6 +17,7 @@ from daskcorr.io import blocks
 from daskcorr.io.channels import Channels
 from daskcorr.io.names import as_names
 from daskcorr.io.staging import accessible, staged
+from daskcorr.io.stamps import Watched
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
@@ -40,10 +41,9 @@ def require_room(shape: Sequence[int], path: Path) -> None:
 
 
 def write(tables: Channels, painter: Painter, path: Path, attrs: Any) -> None:
-    """Store the images of `tables` at `path`, in place of any store of ours."""
+    """Store the images of `tables` at `path`, where there is nothing yet."""
     n, one = tables[0].shape[0], painter.empty(0).shape[1:]
     step = min(max(_CHUNK_VALUES // math.prod(one), 1), n)
-    stores.claim(path, None, overwrite=True)
     root = stores.begin(path, KIND, "", ["images", "obs"], attrs)
     stores.write_variables(root, {"obs": xr.Variable("obs", tables[0].obs_names.to_numpy())})
     layout = {"shape": (n, *one), "chunks": (step, *one), "dtype": "float32", "fill_value": np.nan}
@@ -53,7 +53,7 @@ def write(tables: Channels, painter: Painter, path: Path, attrs: Any) -> None:
     spans = tiling.spans(n, step * _CHUNKS_A_TASK)
     local = not all(table.is_lazy for table in tables)
     run(_write_rows, spans, sources, painter, path, label="images", local=local)
-    stores.finish(root)
+    stores.finish(path, "")
 
 
 def _write_rows(sources: list[Any], painter: Painter, path: Path, span: slice) -> None:
@@ -70,12 +70,13 @@ def read(path: Path) -> xr.DataArray:
     """A stored tensor, lazily."""
     import dask.array as da
 
-    root, _ = stores.open_store(path)
-    array, names = root["images"], as_names(stores.read_variable(root, path, "obs").data)
-    if array.nchunks_initialized < array.nchunks:
-        raise StoreError(f"{path} lacks some chunks; write the images again")
-    attrs = {key: value for key, value in root.attrs.items() if key != stores.MARK}
-    values = da.from_array(array, array.chunks, name=False)
+    with stores.opened(path) as (root, _):
+        array, names = root["images"], as_names(stores.read_variable(root, path, "obs").data)
+        if array.nchunks_initialized < array.nchunks:
+            raise StoreError(f"{path} lacks some chunks; write the images again")
+        attrs = {key: value for key, value in root.attrs.items() if key != stores.MARK}
+        like = np.empty((0,) * array.ndim, array.dtype)
+        values = da.from_array(Watched(array, path), array.chunks, name=False, meta=like)
     return xr.DataArray(values, {"obs": names}, _DIMS, "images", attrs)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import warnings
-import weakref
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,10 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import zarr
 
 from daskcorr.errors import InputError
+from daskcorr.io import safe_zarr
 from daskcorr.runtime import place
-from daskcorr.runtime.locations import for_zarr, is_remote
+from daskcorr.runtime.locations import is_remote
 
 UNFINISHED = "unfinished-conversion"
 _IN_BLOCKS: Any = {"block_size": 2**22, "cache_type": "blockcache"}
@@ -33,44 +34,33 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    """The root of an h5ad file or zarr store. A failure inside names the file."""
+def opened(path: Path, *, is_locked: bool = False) -> Iterator[Any]:
+    """The root of an h5ad file or zarr store. A failure inside names the file.
+
+    If the user holds an HDF5 file open for writing, it `is_locked`, and is read past that lock.
+    """
     place.require_visible(path)
     with naming(path), contextlib.ExitStack() as stack:
         if path.is_dir():
-            import zarr
-
-            try:  # consolidated metadata may be stale, and one odd entry in it would spoil all
-                root: Any = zarr.open_group(for_zarr(path), mode="r", use_consolidated=False)
-            except (zarr.errors.ContainsArrayError, zarr.errors.GroupNotFoundError):
-                root = zarr.open_array(for_zarr(path), mode="r")
-            yield root
+            yield safe_zarr.opened(path)
         elif path.suffix.lower() == ".zip":
-            import zarr
-
             if is_remote(path):
                 raise InputError(f"{path} is zipped; unpack it, or copy it to a disk")
             with zarr.storage.ZipStore(path, mode="r") as store, zipfile.ZipFile(path) as archive:
                 names = (Path(name) for name in archive.namelist())
                 marks = [name for name in names if name.name in ("zarr.json", ".zgroup")]
                 top = min(marks, key=lambda name: len(name.parts), default=Path()).parent
-                yield zarr.open_group(
-                    store, mode="r", path="/".join(top.parts), use_consolidated=False
-                )
+                yield safe_zarr.opened(store, path="/".join(top.parts))
         else:
             import h5py
 
-            source = stack.enter_context(path.open("rb", **_IN_BLOCKS)) if is_remote(path) else path
+            source: Any = path
+            if is_remote(path) or is_locked:
+                source = stack.enter_context(
+                    path.open("rb", **_IN_BLOCKS if is_remote(path) else {})
+                )
             with h5py.File(source, "r") as file:
                 yield file
-
-
-def protect(path: Path, reader: Any) -> None:
-    """Keep an HDF5 file open for as long as `reader` lives. HDF5 then refuses to empty it."""
-    if not is_remote(path) and path.is_file() and path.suffix.lower() != ".zip":
-        import h5py
-
-        weakref.finalize(reader, h5py.File(path, "r").close)
 
 
 def is_current(root: Any) -> bool:

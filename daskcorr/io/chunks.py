@@ -4,13 +4,12 @@ Through zarr's event loop a chunk of a megabyte costs about four times what deco
 """
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numcodecs
 import numpy as np
-import zarr
 
+from daskcorr.io.safe_zarr import folder_of
 from daskcorr.types import Array
 
 _SELF_DESCRIBING = {"blosc": numcodecs.Blosc, "zstd": numcodecs.Zstd}
@@ -18,23 +17,19 @@ _SELF_DESCRIBING = {"blosc": numcodecs.Blosc, "zstd": numcodecs.Zstd}
 
 def band_reader(stored: Any) -> Callable[[int], Array] | None:
     """What gives the i-th chunk, if chunks are whole rows, one a file, and simply compressed."""
-    if not isinstance(stored, zarr.Array) or not isinstance(stored.store, zarr.storage.LocalStore):
+    if (folder := folder_of(stored)) is None:
         return None
     if stored.shards or stored.filters or stored.chunks[1:] != stored.shape[1:]:
         return None
     record: Any = stored.metadata.to_dict()
     if record["zarr_format"] == 2:
-        names, is_plain = [codec.codec_id for codec in stored.compressors], record["order"] == "C"  # type: ignore[union-attr]
+        names, is_plain = [codec.codec_id for codec in stored.compressors], record["order"] == "C"
     else:
         first, *names = (codec["name"] for codec in record["codecs"])
         is_plain = first == "bytes" and "big" not in str(record["codecs"][0])
     if not is_plain or len(names) != 1 or names[0] not in _SELF_DESCRIBING:
         return None
-    codec, folder, rows = (
-        _SELF_DESCRIBING[names[0]](),
-        Path(stored.store.root, stored.path),
-        stored.chunks[0],
-    )
+    codec, rows = _SELF_DESCRIBING[names[0]](), stored.chunks[0]
 
     def read(i: int) -> Array:
         try:

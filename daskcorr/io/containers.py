@@ -2,59 +2,21 @@
 
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 
 from daskcorr.errors import InputError, listed, one_of
-from daskcorr.io import annotated, atlases, elements, objects, runs
+from daskcorr.io import atlases, objects
 from daskcorr.io.formats import files, sheets
 from daskcorr.io.formats.options import Reading
 from daskcorr.io.table import Table
 from daskcorr.runtime.locations import is_path
 
 
-def read(
-    path: Any,
-    *,
-    rows: str | None = None,
-    samples: Any = None,
-    join: str = "inner",
-    **options: Any,
-) -> Any:
-    """Read expression data as an `AnnData`.
-
-    The matrices of an h5ad, zarr or 10x HDF5 file are Dask arrays that read the file when they
-    are computed. While they last, an h5ad file cannot be written over. Nothing can stop anndata
-    from emptying a zarr store, so never write back to the same one.
-
-    Args:
-        path: An h5ad file, an AnnData zarr store, a 10x folder or .h5, a GCT file, a GEO series
-            matrix, or a table in CSV, TSV, Excel or Parquet. A list of them makes one atlas, with
-            each sample's file in `obs["file"]`.
-        rows: For a plain table, "obs" if its rows are samples and "var" if they are genes.
-        samples: A sample sheet, as a file or a DataFrame, whose columns are added to `obs` by the
-            samples' names. A CLS file or a single column goes by position, and gives `label`.
-        join: For several files, "inner" keeps the genes that all have, and "outer" keeps every
-            gene, with zeros where a file lacks it.
-        **options: For what a file leaves open, which an error then asks for. `names`: the column
-            of names, or "none". `header`: whether there is one. `metadata`: columns of numbers
-            that are annotations. `decimal`: "." or ",". `sheet`: of a workbook. `genome`: of a
-            10x file.
-    """
-    adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
-    if is_path(path) and files.is_anndata(found := files.existing(path)):
-        elements.add_the_rest(adata, found)
-        if dask.is_dask_collection(adata.X) and not runs.attached(adata.X):  # it is by columns
-            annotated.protect(found, adata)
-    return adata
-
-
 def to_anndata(table: Table) -> Any:
     """The table as an `AnnData`, with its history in `uns`."""
     from anndata import AnnData
 
-    elements.protect_sources(table.runs)
     obs = table.obs.set_axis(table.obs_names.astype(str).rename(table.obs.index.name))
     var = table.var.set_axis(table.var_names.astype(str).rename(table.var.index.name))
     uns = {objects.HISTORY_KEY: dict(table.history)} if table.history else None

@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zarr
 from dask.task_spec import Task
 from scipy import sparse
 
-from daskcorr.errors import InputError, listed
+from daskcorr.errors import InputError
 from daskcorr.io import blocks, chunks, runs
-from daskcorr.io.annotated import FAULTS, has_encodings, naming, opened, protect, read_part
+from daskcorr.io.annotated import naming, opened, read_part
+from daskcorr.io.stamps import Stamp
 from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
 _READ_BYTES = 2**25
-_GROUPS = ("layers", "obsm", "obsp", "varm", "varp", "uns")
 _SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
 
 
@@ -36,62 +37,36 @@ def read_old(path: Path) -> Any:
         return anndata.read_h5ad(path) if hasattr(root, "filename") else anndata.read_zarr(root)
 
 
-def add_the_rest(adata: Any, path: Path) -> None:
-    """Give `adata` all that a file has beside X, obs and var. What cannot be read is warned of."""
-    with opened(path) as root:
-        if hasattr(root, "shape"):
-            return
-        if not has_encodings(root):
-            whole = read_old(path)
-            for group in _GROUPS:
-                setattr(adata, group, dict(getattr(whole, group).items()))
-            adata.raw = whole.raw and whole.raw.to_adata()
-            return
-        is_matrix, lost = dict[str, bool](), []
-        for group in _GROUPS:
-            try:
-                for name in root.get(group, ()):
-                    is_matrix[f"{group}/{name}"] = _is_matrix(group, root[group][name])
-            except FAULTS:
-                lost.append(group)
-        has_raw = "raw" in root and hasattr(root["raw"], "keys") and "X" in root["raw"]
-    for key, is_lazy in is_matrix.items():
-        group, _, name = key.partition("/")
-        try:
-            getattr(adata, group)[name] = (
-                lazy_matrix(path, key)[0] if is_lazy else read_part(path, key)
-            )
-        except Exception:  # whatever a writer of some other version has put there
-            lost.append(key)
-    if has_raw:
-        adata.raw = type(adata)(lazy_matrix(path, "raw/X")[0], var=read_part(path, "raw/var"))
-    if lost:
-        warnings.warn(f"{listed(lost)} in {path} cannot be read, and was left out", stacklevel=3)
-
-
-def _is_matrix(group: str, stored: Any) -> bool:
-    is_numbers = len(getattr(stored, "shape", ())) == 2 and stored.dtype.kind in "biuf"
-    is_sparse = stored.attrs.get("encoding-type") in _SPARSE
-    return (is_numbers or is_sparse) and group not in ("uns", "varm")
+def is_matrix(stored: Any) -> bool:
+    """Whether an element is a dense or sparse matrix of real numbers."""
+    if stored.attrs.get("encoding-type") in _SPARSE:
+        return bool(stored["data"].dtype.kind in "biuf")
+    return len(getattr(stored, "shape", ())) == 2 and stored.dtype.kind in "biuf"
 
 
 @dataclass(frozen=True)
 class _Element:
     """A matrix in a file. An HDF5 file is opened for each read, so it works in any process."""
 
-    path: Path
-    key: str
+    stamp: Stamp
     encoding: str
     shape: tuple[int, int]
+    dtype: Array
     grain: int = 0
+    is_locked: bool = False
+    lost_chunk: str | None = None
     ahead: tuple[runs.ArrayCursor, ...] = ()
+
+    @property
+    def path(self) -> Path:
+        return self.stamp.path
 
     def __getstate__(self) -> dict[str, Any]:
         """Open arrays stay behind: they would carry credentials, and hide a path that is absent."""
         return {name: value for name, value in vars(self).items() if name != "_zarr_arrays"}
 
     def _arrays(self, root: Any) -> list[Any]:
-        element = root[self.key] if self.key else root
+        element = root[self.stamp.key] if self.stamp.key else root
         return (
             [element[name] for name in ("indptr", "data", "indices")]
             if self.encoding in _SPARSE
@@ -105,12 +80,16 @@ class _Element:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[list[Any]]:
-        if "_zarr_arrays" in vars(self) or self.path.is_dir():
-            with naming(self.path):
-                yield self._zarr_arrays
-        else:
-            with opened(self.path) as root:
-                yield self._arrays(root)
+        try:
+            if "_zarr_arrays" in vars(self) or self.path.is_dir():
+                with naming(self.path):
+                    yield self._zarr_arrays
+            else:
+                with opened(self.path, is_locked=self.is_locked) as root:
+                    yield self._arrays(root)
+        except Exception:
+            self.stamp.check()  # a change explains any failure
+            raise
 
     def cursor(self, nbytes: int) -> "_Element":
         with self._open() as arrays:
@@ -126,9 +105,13 @@ class _Element:
     def _read(self, arrays: list[Any], span: slice) -> Array:
         def cut(i: int, part: slice) -> Array:
             if self.ahead:
-                return self.ahead[i].read(arrays[i], part)
-            return chunks.read_rows(arrays[i], part)
+                return self.ahead[i].read(arrays[i], part, self.stamp.check)
+            values = chunks.read_rows(arrays[i], part)
+            self.stamp.check(arrays[i], part)
+            return values
 
+        if self.lost_chunk:
+            raise self.damaged(f"lost a chunk of its {self.lost_chunk}")
         if self.encoding not in _SPARSE:
             return cut(0, span)
         offsets = cut(0, slice(span.start, span.stop + 1)).astype(np.int64)
@@ -141,24 +124,60 @@ class _Element:
         if len(indices) and not 0 <= indices.min() <= indices.max() < across:
             raise self.damaged("indices outside its shape")
         shape = (tiling.size(span), across)[:: 1 if by_rows else -1]
-        data = data.astype(blocks.float_type(data.dtype), copy=False)
+        data = data.astype(self.dtype, copy=False)
         return _SPARSE[self.encoding]((data, indices, offsets - offsets[0]), shape=shape)
 
     def damaged(self, fault: str) -> InputError:
-        return InputError(f"{self.key} in {self.path} has {fault}; write the file again")
+        return InputError(f"{self.stamp.key} in {self.path} has {fault}; write the file again")
+
+
+def _lost_chunk(stored: Any, across: int) -> str | None:
+    """The part of a sparse matrix that lacks a chunk which cannot have held only zeros.
+
+    zarr leaves such chunks out, and gives zeros for any that is absent.
+    """
+    blank = {name: _blank_chunks(stored[name]) for name in ("data", "indices", "indptr")}
+    if not any(blank.values()):
+        return None
+    offsets = stored["indptr"][:].astype(np.int64)
+    if (np.diff(offsets) < 0).any() or offsets[-1] != stored["data"].shape[0]:
+        return "indptr"
+    if blank["indptr"] and offsets[-1]:  # the first row with entries would get those before it
+        first = offsets[offsets > 0][0]
+        if first > across or len(np.unique(stored["indices"][:first])) < first:
+            return "indptr"
+    for span in blank["indices"]:  # only a row's first entry is in the first column
+        if not np.isin(np.arange(span.start, span.stop), offsets).all():
+            return "indices"
+    return "data" if blank["data"] else None
+
+
+def _blank_chunks(stored: Any) -> list[slice]:
+    if not isinstance(stored, zarr.Array) or not stored.size:
+        return []
+    if stored.nchunks_initialized >= stored.nchunks:
+        return []
+    spans = tiling.spans(stored.shape[0], (stored.shards or stored.chunks)[0])
+    return [span for span in spans if not np.any(stored[span])]
 
 
 def lazy_matrix(
-    path: Path, key: str, form: tuple[str, tuple[int, int]] | None = None
+    path: Path,
+    key: str,
+    form: tuple[str, tuple[int, int]] | None = None,
+    *,
+    as_stored: bool = False,
+    is_locked: bool = False,
 ) -> tuple[Array, int | None]:
     """The matrix at `key` as a Dask array and, if it is sparse, its size in memory.
 
-    `form` is its encoding and shape, where the file does not give them as anndata does.
+    `form` is its encoding and shape, where the file does not give them as anndata does. Sparse
+    whole numbers become floats, unless they are wanted `as_stored`. `is_locked` is `opened`'s.
     """
     import dask.array as da
 
-    with opened(path) as root:
-        stored = root[key] if key else root
+    with opened(path, is_locked=is_locked) as root:
+        stored, stamp = root[key] if key else root, Stamp(path, key)
         encoding = form[0] if form else stored.attrs.get("encoding-type", "array")
         if encoding == "dataframe":
             return read_part(path, key).to_numpy(), None
@@ -168,13 +187,15 @@ def lazy_matrix(
         if len(shape) != 2:
             raise InputError(f"{path} holds an array of shape {shape}; a matrix is needed")
         parts = [stored["data"], stored["indices"]] if is_sparse else [stored]
-        element = _Element(
-            path, key, encoding, (shape[0], shape[1]), sum(map(runs.chunk_bytes, parts))
-        )
+        dtype, grain = parts[0].dtype, sum(map(runs.chunk_bytes, parts))
+        if is_sparse and not (as_stored and dtype.kind in "biu" and dtype.isnative):
+            dtype = blocks.float_type(dtype)
+        element = _Element(stamp, encoding, (shape[0], shape[1]), dtype, grain, is_locked)
         major = int(encoding == "csc_matrix")
         step = blocks.block_rows(shape[1 - major], is_sparse=is_sparse)
         if is_sparse:
-            dtype, entries = blocks.float_type(stored["data"].dtype), stored["data"].shape[0]
+            element = replace(element, lost_chunk=_lost_chunk(stored, shape[1 - major]))
+            entries = stored["data"].shape[0]
             if stored["indptr"].shape[0] != shape[major] + 1 or stored["indptr"][-1] < 0:
                 raise element.damaged("offsets that do not fit it, as after an overflow")
             meta, nbytes = _SPARSE[encoding]((0, 0), dtype=dtype), entries * (dtype.itemsize + 4)
@@ -194,11 +215,3 @@ def lazy_matrix(
         for j, span in enumerate(spans)
     }
     return da.Array(graph, name, (shape[:1], tuple(map(tiling.size, spans))), meta=meta), nbytes
-
-
-def protect_sources(reader: Any) -> None:
-    """`protect` each file that a reader of runs draws on, for as long as anything reads it."""
-    if isinstance(reader, _Element):
-        protect(reader.path, reader)
-    for inner in getattr(reader, "parts", [reader.inner] if hasattr(reader, "inner") else ()):
-        protect_sources(inner)

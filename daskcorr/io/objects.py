@@ -12,6 +12,7 @@ from scipy import sparse
 from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks, elements, runs
 from daskcorr.io.names import AXES, no_notes
+from daskcorr.io.stamps import Watched
 from daskcorr.io.table import Table
 from daskcorr.types import Array
 
@@ -35,7 +36,9 @@ def from_anndata(adata: Any, key: str) -> Table:
     if name and name not in getattr(adata, group):
         absent(key, list(getattr(adata, group)))
     if adata.isbacked and not name and not adata.is_view:
-        values = elements.lazy_matrix(Path(adata.filename).absolute(), key)[0]
+        if is_locked := adata.file.is_open and adata.file["/"].file.mode != "r":
+            adata.file["/"].file.flush()
+        values = elements.lazy_matrix(Path(adata.filename).absolute(), key, is_locked=is_locked)[0]
     else:
         values = getattr(adata, group)[name] if name else adata.X
     if values is None:
@@ -102,7 +105,7 @@ def checked(values: Any) -> Array:
     if is_a(values, "zarr", "Array") and values.ndim == 2:
         step = blocks.block_rows(values.shape[1], is_sparse=False)
         step, like = -(-step // values.chunks[0]) * values.chunks[0], np.empty((0, 0), values.dtype)
-        values = runs.as_dask(runs.OfArray(values), values.shape, like, step)
+        values = runs.as_dask(runs.OfArray(Watched(values)), values.shape, like, step)
     elif dask.is_dask_collection(values) and hasattr(values, "chunks"):
         if np.isnan(values.shape).any():
             values = values.copy().compute_chunk_sizes()

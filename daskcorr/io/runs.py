@@ -99,12 +99,20 @@ class ArrayCursor:
         self.step = chunk if self.direct else self.step
         self.buffer = Buffer(np.arange(0, stored.shape[0], self.step))
 
-    def read(self, stored: Any, span: slice) -> Array:
-        """`stored[span]`. The array is passed afresh, since an HDF5 file does not stay open."""
-        if span.stop <= span.start:
-            return stored[span]
-        step = self.step
-        return self.buffer.read(span, self.direct or (lambda i: stored[i * step : (i + 1) * step]))
+    def read(self, stored: Any, span: slice, check: Callable[..., None] | None = None) -> Array:
+        """`stored[span]`. The array is passed afresh, since an HDF5 file does not stay open.
+
+        `check` is given the array and the rows of each piece that was read from it.
+        """
+
+        def load(i: int) -> Array:
+            rows = slice(i * self.step, min((i + 1) * self.step, stored.shape[0]))
+            piece = self.direct(i) if self.direct else stored[rows]
+            if check:
+                check(stored, rows)
+            return piece
+
+        return self.buffer.read(span, load) if span.start < span.stop else stored[span]
 
 
 def chunk_bytes(stored: Any) -> int:

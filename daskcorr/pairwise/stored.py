@@ -19,8 +19,9 @@ from daskcorr.runtime import locations, memory, place, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
 from daskcorr.runtime.scratch import Scratch
-from daskcorr.store import stores
+from daskcorr.store import drafts, guard, stores
 from daskcorr.store.fingerprints import digest
+from daskcorr.store.guard import Found
 from daskcorr.types import Array
 
 KIND = "distances"
@@ -34,21 +35,29 @@ _BEST_COMPRESSION = 0.7
 class Chunks:
     """The grid of a store's matrix. Any process can open it by its path.
 
-    A store in `scratch` lasts as long as this object.
+    A store in `scratch` lasts as long as this object. With a `seal`, the digest of its checksums,
+    no other store at that path is read in its place.
     """
 
-    def __init__(self, path: Path, scratch: Scratch | None = None) -> None:
-        self.path, self.scratch = path, scratch
+    def __init__(self, path: Path, scratch: Scratch | None = None, seal: str | None = None) -> None:
+        self.path, self.scratch, self.seal = path, scratch, seal
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chunks, (self.path,)
+        return Chunks, (self.path, None, self.seal)
 
     @functools.cached_property
     def expected(self) -> Array:
         """Each chunk's checksum when the store was finished, or None if it is not."""
-        if not (stores.read_mark(self.path) or {}).get("complete"):
-            return None
-        return stores.read_variable(stores.group(self.path), self.path, _SUMS).to_numpy()
+        return self._checksums()
+
+    def _checksums(self) -> Array:
+        found = None
+        if (stores.read_mark(self.path) or {}).get("complete"):
+            found = stores.read_variable(stores.group(self.path), self.path, _SUMS).to_numpy()
+        if self.seal and digest(found) != self.seal:
+            place.require_visible(self.path)
+            raise StoreError(f"{self.path} has changed since it was opened; open it again")
+        return found
 
     def checksum(self, i: int, j: int) -> int:
         """The CRC that ends a chunk's file."""
@@ -79,6 +88,7 @@ class Chunks:
 
     def read(self, i: int, j: int) -> Array:
         """One chunk, as a new array."""
+        expected = self.expected
         rows, cols = (n - at * self.side for n, at in zip(self.array.shape, (i, j), strict=True))
         try:
             values, checksum = stores.read_chunk(self.path / KIND / f"c/{i}/{j}", self.array)
@@ -86,7 +96,7 @@ class Chunks:
             raise self.fault(i, j, "missing") from None
         except stores.READ_FAULTS as error:
             raise self.fault(i, j, f"damaged ({error})") from error
-        if self.expected is not None and checksum != self.expected[i, j]:
+        if expected is not None and checksum != expected[i, j]:
             raise self.fault(i, j, "not the one that was written")
         return values[:rows, :cols]
 
@@ -99,6 +109,8 @@ class Chunks:
 
     def fault(self, i: int, j: int, state: str) -> StoreError:
         """The error for a bad chunk."""
+        if self.seal:
+            self._checksums()
         return StoreError(
             f"chunk {KIND}/c/{i}/{j} of {self.path} (rows from {i * self.side:,}, columns from "
             f"{j * self.side:,}) is {state}; run the job that wrote it again to mend it"
@@ -155,27 +167,64 @@ def write_matrix(
     side: int | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write `source` to a store, skipping the chunks that the same job has already finished."""
-    facts, dims, shape = source.facts, (f"{axis}_0", f"{axis}_1"), (source.n_rows, source.n)
+    """Write `source` to a store, skipping the chunks that the same job has already finished.
+
+    A finished store that it replaces stays until the new one is whole, if there is room for both.
+    """
+    facts, dims = source.facts, (f"{axis}_0", f"{axis}_1")
     fingerprint = digest(facts.fingerprint, *names, axis, facts.is_euclidean)
-    resuming = stores.claim(path, fingerprint, overwrite=overwrite)
     origin = source.whole if isinstance(source, Subset) else source
-    if isinstance(origin, Stored) and origin.chunks.path.resolve() == path.resolve():
+    if isinstance(origin, Stored) and locations.is_same(origin.chunks.path, path):
         raise StoreError(f"these distances are read from {path}; save them to another path")
-    resuming = resuming and (path / KIND / "zarr.json").exists()
-    side = require_room(shape, source.dtype, path, Chunks(path).side if resuming else side)
-    if resuming:
-        root = stores.group(path, "r+")
-    else:
-        flags = facts.is_metric, facts.is_euclidean, facts.fingerprint, source.is_square
-        attrs = {**record, **dict(zip(_FLAGS, flags, strict=True)), "axis": axis}
-        root = stores.begin(path, KIND, fingerprint, (KIND, *dims, "undefined", _SUMS), attrs)
-        grid = (min(side, max(shape)),) * 2
-        stores.create_array(
-            root, KIND, dims, shape=shape, chunks=grid, dtype=source.dtype, fill_value=np.nan
-        )
     labels = {dim: xr.Variable(dim, each.to_numpy()) for dim, each in zip(dims, names, strict=True)}
-    stores.write_variables(root, {**labels, "undefined": xr.Variable(dims[0], facts.undefined)})
+    small = {**labels, "undefined": xr.Variable(dims[0], facts.undefined)}
+    flags = facts.is_metric, facts.is_euclidean, facts.fingerprint, source.is_square
+    attrs = {**record, **dict(zip(_FLAGS, flags, strict=True)), "axis": axis}
+
+    def is_begun(store: Path) -> bool:
+        is_ours = stores.found_at(store, fingerprint) is Found.SAME
+        return is_ours and (store / KIND / "zarr.json").exists()
+
+    with drafts.taken(path, resumes=is_begun) as draft:
+        found = stores.found_at(path, fingerprint)
+        is_edited = _is_edited(path, small) if found is Found.SAME else None
+        found = Found.EDITED if is_edited else found
+        guard.permit(path, found, overwrite=overwrite)
+        stores.require_free(path, members := [KIND, *small, _SUMS])
+        is_beside = found is Found.OTHER and (is_begun(draft.new) or _keeps_old(draft, source))
+        where, shape = draft.room() if is_beside else path, (source.n_rows, source.n)
+        if is_begun(where):
+            require_room(shape, source.dtype, where, Chunks(where).side)
+            root = stores.group(where, "r+")
+        else:
+            grid = (min(require_room(shape, source.dtype, where, side), max(shape)),) * 2
+            root, is_edited = stores.begin(where, KIND, fingerprint, members, attrs), None
+            layout = {"shape": shape, "chunks": grid, "dtype": source.dtype, "fill_value": np.nan}
+            stores.create_array(root, KIND, dims, **layout)
+        if is_edited is not False:
+            stores.write_variables(root, small)
+        _write_chunks(source, root, where)
+        stores.finish(where, fingerprint)
+        if is_beside:
+            stores.install(draft)
+
+
+def _is_edited(path: Path, small: Mapping[str, xr.Variable]) -> bool | None:
+    """Whether a store has other names than its job gave it. None if they cannot be read."""
+    try:
+        with stores.opened(path) as (root, _):
+            return not all(x.equals(stores.read_variable(root, path, n)) for n, x in small.items())
+    except StoreError:
+        return None
+
+
+def _keeps_old(draft: drafts.Draft, source: Source) -> bool:
+    can_swap = not (locations.is_remote(draft.path) or draft.is_inside)
+    is_whole = (stores.read_mark(draft.path) or {}).get("complete")
+    return bool(can_swap and is_whole and source.nbytes < free_bytes(draft.path))
+
+
+def _write_chunks(source: Source, root: Any, path: Path) -> None:
     chunks = Chunks(path)
     grid_of_tasks = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)
     checksums = np.zeros(chunks.array.cdata_shape, np.uint32)
@@ -193,8 +242,9 @@ def write_matrix(
         label="writing",
         local=source.is_local,
     )
-    stores.write_variables(root, {_SUMS: xr.Variable(("chunk_row", "chunk_col"), checksums)})
-    stores.finish(root)
+    if not np.array_equal(chunks.expected, checksums):
+        root.attrs[stores.MARK] = {**root.attrs[stores.MARK], "complete": False}
+        stores.write_variables(root, {_SUMS: xr.Variable(("chunk_row", "chunk_col"), checksums)})
     for leftover in () if locations.is_remote(path) else path.glob(f"{KIND}/c/*/*.partial"):
         leftover.unlink()
 
@@ -251,14 +301,17 @@ def _write_block(
 
 def read_matrix(path: Path) -> tuple[Stored, pd.Index, str, dict[str, Any], pd.Index | None]:
     """A finished store's source, names, axis, record, and the names of its reference if any."""
-    root, _ = stores.open_store(path)
-    record = {key: value for key, value in root.attrs.items() if key != stores.MARK}
-    axis, chunks = record.pop("axis"), Chunks(path)
-    *flags, is_square = (record.pop(key) for key in _FLAGS)
-    names, others, undefined = (
-        stores.read_variable(root, path, name).to_numpy()
-        for name in (f"{axis}_0", f"{axis}_1", "undefined")
-    )
+    with stores.opened(path) as (root, _):
+        record = {key: value for key, value in root.attrs.items() if key != stores.MARK}
+        axis, (*flags, is_square) = record.pop("axis"), (record.pop(key) for key in _FLAGS)
+        names, others, undefined, checksums = (
+            stores.read_variable(root, path, name).to_numpy()
+            for name in (f"{axis}_0", f"{axis}_1", "undefined", _SUMS)
+        )
+        chunks = Chunks(path, seal=digest(checksums))
+        vars(chunks).update(expected=checksums, array=root[KIND])
+        if chunks.array.shape != (len(names), len(others)) or {"metric", "dtype"} - {*record}:
+            raise ValueError("its names or its record do not fit the matrix")
     present = chunks.present()
     for at in np.ndindex(*chunks.array.cdata_shape):
         if at not in present:

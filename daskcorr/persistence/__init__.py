@@ -11,20 +11,22 @@ from daskcorr.igtd import tensors
 from daskcorr.pairwise import stored
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.runtime.locations import located
-from daskcorr.store import stores
+from daskcorr.store import columns, datasets, guard, stores
 from daskcorr.types import PathLike
 
 
 def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | None = None) -> None:
     """Write distances, a result, a table of scores or a fitted estimator to a zarr store.
 
-    A store of the same job is resumed. Any other of ours is refused unless `overwrite`, and
-    nothing that daskcorr did not write is ever deleted. `chunks` is the side of a matrix's chunks:
-    1,024, or less under a small memory budget.
+    A store of the same job is resumed. Any other of ours, or one that was edited, is refused unless
+    `overwrite`, and nothing that daskcorr did not write is ever deleted. What `load` could not give
+    back as it is, is refused. `chunks` is the side of a matrix's chunks: 1,024, or less under a
+    small memory budget.
     """
     path = located(path)
     if isinstance(thing, Distances):
-        stores.claim(path, None, overwrite=True)  # this and the room, before the data is read
+        # This and the room, before the data is read.
+        guard.permit(path, stores.found_at(path, None), overwrite=True)
         side = None if chunks is None else whole_number("chunks", chunks)
         stored.require_room(thing.shape, thing.dtype, path, side)
         source, record = thing.source, thing.describe()
@@ -32,28 +34,26 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | N
             source, thing.labels, thing.axis, record, path, side=side, overwrite=overwrite
         )
     else:
-        stores.write_dataset(*_as_dataset(thing), path=path, overwrite=overwrite)
+        datasets.write(*_as_dataset(thing), path=path, overwrite=overwrite)
 
 
 def load(path: PathLike) -> Any:
     """What `save` wrote. A matrix stays on disk, and is read tile by tile."""
     path = located(path)
-    kind = stores.open_store(path)[1]["kind"]
-    if kind == stored.KIND:
-        return Distances(*stored.read_matrix(path))
-    if kind == tensors.KIND:
-        return tensors.read(path)
-    dataset = stores.read_dataset(path)
-    if kind == "dataset":
-        return dataset
-    if kind == "array":
-        return dataset[next(iter(dataset.data_vars))]
-    if kind == "table":
-        columns = {name: dataset[f"column_{i}"].data for i, name in enumerate(dataset.columns)}
-        frame = pd.DataFrame(columns, index=dataset.indexes["row"].rename(None))
-        frame.attrs = dataset.attrs["table"]
-        return frame
-    return _estimators().from_dataset(dataset, kind)
+    kind = stores.finished_mark(path)["kind"]
+    with stores.naming(path):
+        if kind == stored.KIND:
+            return Distances(*stored.read_matrix(path))
+        if kind == tensors.KIND:
+            return tensors.read(path)
+        if kind == "table":
+            return columns.to_frame(datasets.read(path))
+        dataset = datasets.decoded(datasets.read(path))
+        if kind == "array":
+            array = dataset[next(iter(dataset.data_vars))]
+            array.name = dataset.attrs.get("name", array.name)
+            return array
+        return dataset if kind == "dataset" else _estimators().from_dataset(dataset, kind)
 
 
 def _estimators() -> Any:
@@ -62,15 +62,17 @@ def _estimators() -> Any:
 
 def _as_dataset(thing: Any) -> tuple[xr.Dataset, str]:
     if isinstance(thing, xr.Dataset):
-        return thing, "dataset"
+        return datasets.encoded(thing), "dataset"
     if isinstance(thing, xr.DataArray):
-        return thing.to_dataset(name=thing.name or "values"), "array"
+        is_usable = isinstance(thing.name, str) and thing.name not in thing.coords
+        dataset = thing.to_dataset(name=thing.name if is_usable else "values")
+        return datasets.encoded(
+            dataset.assign_attrs({} if is_usable else {"name": thing.name})
+        ), "array"
     if isinstance(thing, pd.DataFrame):
-        columns = {f"column_{i}": ("row", thing[name].to_numpy()) for i, name in enumerate(thing)}
-        attrs = {"columns": thing.columns.tolist(), "table": thing.attrs}
-        return xr.Dataset(columns, {"row": thing.index.to_numpy()}, attrs), "table"
+        return columns.of_frame(thing), "table"
     if type(thing).__name__ in _estimators().KINDS:
-        return _estimators().to_dataset(thing), type(thing).__name__
+        return datasets.encoded(_estimators().to_dataset(thing)), type(thing).__name__
     raise InputError(
         f"cannot save a {type(thing).__name__}; only distances, results and fitted estimators"
     )

@@ -24,6 +24,7 @@ from daskcorr.preprocessing import filters, imputation, variable
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Chain, Projection, Selection
 from daskcorr.presets import PRESETS, USUAL_COMPONENTS
+from daskcorr.store import write_back
 from daskcorr.store.checkpoints import Journal
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array, PathLike
@@ -119,11 +120,13 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         `uns["daskcorr"]` holds the fitted steps.
         """
         check_is_fitted(self)
-        return to_anndata(self.transform_table(self.cells.applied(as_table(data))))
+        with write_back.guarding():
+            return to_anndata(self.transform_table(self.cells.applied(as_table(data))))
 
     def fit_transform(self, data: Any, y: Any = None) -> Any:
         """`fit`, then `transform`, in fewer passes."""
-        given = as_table(data)
+        with write_back.guarding():
+            given = as_table(data)
         table = self.fit_table(given)
         if given.is_lazy and not table.is_lazy:
             table = table.with_values(runs.of_values(table.values, table.empty_block()))

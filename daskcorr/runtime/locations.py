@@ -58,6 +58,22 @@ def _reached(url: Any, protocol: str) -> Any:
     return found
 
 
+def is_same(one: Any, other: Any) -> bool:
+    """Whether two paths name one thing, through links or in another letter case."""
+    if is_remote(one) or is_remote(other):
+        return str(one).rstrip("/") == str(other).rstrip("/")
+    try:
+        return bool(one.samefile(other))
+    except OSError:
+        return bool(one.resolve() == other.resolve())
+
+
+def is_within(inner: Any, outer: Any) -> bool:
+    """Whether `inner` is `outer` or lies below it, as it is named or where its links lead."""
+    ways = [inner] if is_remote(inner) else [Path(os.path.abspath(inner)), inner.resolve()]  # noqa: PTH100
+    return any(is_same(each, outer) for way in ways for each in (way, *way.parents))
+
+
 def for_zarr(path: Any) -> Any:
     """What zarr opens for a path."""
     return str(path) if is_remote(path) else path
@@ -89,9 +105,9 @@ def tail(path: Any, nbytes: int) -> bytes:
 
 
 def remove_tree(path: Any) -> None:
-    """Delete a folder with all that is in it."""
+    """Delete a file, or a folder with all that is in it."""
     if not is_remote(path):
-        shutil.rmtree(path)
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
     elif path.exists():
         path.fs.rm(path.path, recursive=True)
 
@@ -100,3 +116,17 @@ def make_folder(path: Path) -> None:
     """Make a folder. An object store needs none, and no bucket is ever made."""
     if not is_remote(path):
         path.mkdir(parents=True, exist_ok=True)
+
+
+def move(source: Any, target: Any) -> None:
+    """In an object store, put a file or folder in place of `target`. With none, remove that."""
+    if not source.is_file():
+        remove_tree(target)
+    names = list(files_under(source)) if source.is_dir() else []
+    # Until the metadata at the top is there, nobody takes a store for whole.
+    for batch in ([n for n in names if "/" in n], [n for n in names if "/" not in n]):
+        if batch:
+            source.fs.copy(*([(top / name).path for name in batch] for top in (source, target)))
+    if source.is_file():
+        source.fs.copy(source.path, target.path)
+    remove_tree(source)

@@ -1,47 +1,102 @@
-"""Adding elements to an AnnData on disk, so that it is whole at every moment."""
+"""Changing elements of an AnnData on disk, so that it is whole at every moment."""
 
 import contextlib
+import io
 import json
-import os
 import shutil
-import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
 import zarr
-from anndata.io import write_elem
 
 from daskcorr.errors import BudgetError, InputError
-from daskcorr.io import annotated
+from daskcorr.io import annotated, safe_zarr, stamps
 from daskcorr.io.names import AXES
-from daskcorr.runtime import memory
+from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.locations import free_bytes, is_remote
+from daskcorr.store import drafts
 
 _ORDER = "column-order"
+# For HDF5's own tables and heaps, which grow in steps.
+_SLACK = 2**16
 
 
-def require_amendable(path: Path) -> None:
-    """Refuse all but a writable h5ad file or zarr folder of a current anndata."""
+class Editor:
+    """An h5ad file or zarr folder that this process alone may change."""
+
+    def __init__(self, draft: drafts.Draft) -> None:
+        self.path, self._draft = draft.path, draft
+        self._as_found = stamps.Stamp(self.path, "obs")
+
+    def holds(self, place: str) -> bool:
+        """Whether an element such as "obs/pam" is there."""
+        with annotated.opened(self.path) as root:
+            return _holds(root, place)
+
+    def change(self, elements: Mapping[str, Any], removed: Sequence[str]) -> None:
+        """Write these elements in place of any that are there, and take others out."""
+        self._draft.room()
+        with stamps.carried_over(self.path, {*elements, *removed}):
+            (self._change_zarr if self.path.is_dir() else self._change_h5ad)(elements, removed)
+
+    def _change_h5ad(self, elements: Mapping[str, Any], removed: Sequence[str]) -> None:
+        """A write that stops halfway can ruin an HDF5 file, so a copy is changed and moved in."""
+        more, copy = _SLACK + sum(map(_hdf5_bytes, elements.items())), self._draft.new
+        if (needed := self.path.stat().st_size + more) > (free := free_bytes(copy)):
+            raise BudgetError(
+                f"{self.path} is changed through a copy, which needs {memory.readable(needed)} "
+                f"where {memory.readable(free)} is free; make room, or use a zarr store"
+            )
+        shutil.copy2(self.path, copy)
+        # HDF5 crashes on a full disk or quota, so the room is taken first. It trims the rest.
+        with copy.open("ab") as file:
+            for span in tiling.spans(more, 2**22):
+                file.write(bytes(tiling.size(span)))
+        with h5py.File(copy, "r+") as root:
+            _apply(root, elements, removed)
+        self._as_found.check()
+        self._draft.install()
+
+    def _change_zarr(self, elements: Mapping[str, Any], removed: Sequence[str]) -> None:
+        """Each group that changes is cloned, changed and swapped in."""
+        path, new = self.path, self._draft.new
+        version = safe_zarr.opened(path).metadata.zarr_format
+        groups = list(dict.fromkeys(place.partition("/")[0] for place in (*removed, *elements)))
+        groups.sort(key=lambda group: group == "uns")  # it describes the others
+        zarr.create_group(new, zarr_format=version)
+        for group in groups:
+            if (path / group).exists():
+                drafts.clone((path / group).resolve(), new / group)
+        _apply(safe_zarr.opened(new, "r+"), elements, removed)
+        self._as_found.check()
+        with _unconsolidated(path, self._draft):
+            self._draft.install([(new / group, path / group) for group in groups])
+
+
+@contextlib.contextmanager
+def editing(path: Path) -> Iterator[Editor]:
+    """Take a turn at a writable h5ad file or zarr folder of a current anndata."""
     if is_remote(path):
         raise InputError(f"{path} cannot be changed safely in an object store; annotate a copy")
-    is_current = False
-    if path.is_dir() or path.suffix.lower() == ".h5ad":
-        with annotated.opened(path) as root:
-            is_current = annotated.is_current(root)
-    if not is_current:
-        raise InputError(
-            f"{path} is not an h5ad file or a zarr folder from anndata 0.8 or later; "
-            "make one of it with `daskcorr convert`"
-        )
-    if not os.access(path, os.W_OK):
-        raise InputError(f"{path} is read-only; annotate a copy")
+    with drafts.taken(path) as draft:
+        is_current = False
+        if path.is_dir() or path.suffix.lower() == ".h5ad":
+            with annotated.opened(path) as root:
+                is_current = annotated.is_current(root)
+        if not is_current:
+            raise InputError(
+                f"{path} is not an h5ad file or a zarr folder from anndata 0.8 or later; "
+                "make one of it with `daskcorr convert`"
+            )
+        yield Editor(draft)
 
 
-def holds(root: Any, group: str, name: str) -> bool:
-    """Whether the element is there. A column counts once the table lists it."""
+def _holds(root: Any, place: str) -> bool:
+    """A column counts once the table lists it."""
+    group, _, name = place.partition("/")
     if group not in AXES:
         return group in root and name in root[group]
     if name == root[group].attrs["_index"]:
@@ -49,74 +104,42 @@ def holds(root: Any, group: str, name: str) -> bool:
     return name in list(root[group].attrs[_ORDER])
 
 
-def amend(path: Path, elements: Mapping[str, Any]) -> None:
-    """Write these elements, such as "obs/pam", in their order, in place of any that are there."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        (_amend_zarr if path.is_dir() else _amend_h5ad)(path, elements, Path(folder))
-
-
-def _amend_h5ad(path: Path, elements: Mapping[str, Any], folder: Path) -> None:
-    """A write that stops halfway can ruin an HDF5 file, so a copy is changed and moved in."""
-    before = path.stat()
-    if before.st_size > (free := free_bytes(folder)):
-        raise BudgetError(
-            f"{path} is changed through a copy, which needs {memory.readable(before.st_size)} "
-            f"where {memory.readable(free)} is free; make room, or use a zarr store"
-        )
-    copy = Path(shutil.copy2(path, folder))
-    with h5py.File(copy, "r+") as root:
-        for place, value in elements.items():
-            group, _, name = place.partition("/")
-            annotated.write_part(root, place, value)
-            if group in AXES and not holds(root, group, name):
-                root[group].attrs[_ORDER] = [*root[group].attrs[_ORDER], name]
-    with copy.open("rb+") as file:
-        os.fsync(file.fileno())
-    if path.stat().st_mtime_ns != before.st_mtime_ns:
-        raise InputError(f"{path} changed while it was being annotated; try again")
-    with contextlib.suppress(OSError):  # only the owner's own groups can be given
-        shutil.chown(copy, group=before.st_gid)
-    copy.replace(path)
-
-
-def _amend_zarr(path: Path, elements: Mapping[str, Any], folder: Path) -> None:
-    """Each element is written beside the store and moved in. A table lists only whole columns."""
-    root = zarr.open_group(path, mode="r+", use_consolidated=False)
-    draft = zarr.create_group(folder / "new", zarr_format=root.metadata.zarr_format)
-    for group in dict.fromkeys(place.partition("/")[0] for place in elements):
-        if group not in root:
-            write_elem(draft, f"empty-{group}", {})
+def _apply(root: Any, elements: Mapping[str, Any], removed: Sequence[str]) -> None:
+    for place in removed:
+        del root[place]
     for place, value in elements.items():
-        annotated.write_part(draft, place, value)
-    with _unconsolidated(path, folder):
-        for number, place in enumerate(elements):
-            group, _, name = place.partition("/")
-            if group not in root:
-                (folder / "new" / f"empty-{group}").rename(path / group)
-            table = zarr.open_group(path / group, mode="r+", use_consolidated=False)
-            columns: Any = list(table.attrs[_ORDER]) if group in AXES else []  # type: ignore[arg-type]
-            if name in columns:
-                table.attrs[_ORDER] = [other for other in columns if other != name]
-            if (path / place).exists():
-                (path / place).rename(folder / f"old-{number}")
-            (folder / "new" / place).rename(path / place)
-            if group in AXES:
-                table.attrs[_ORDER] = list(dict.fromkeys([*columns, name]))
+        annotated.write_part(root, place, value)
+    for axis in AXES:
+        gone, added = (
+            [place.partition("/")[2] for place in places if place.startswith(f"{axis}/")]
+            for places in (removed, elements)
+        )
+        if gone or added:
+            listed = dict.fromkeys([*root[axis].attrs[_ORDER], *added])
+            root[axis].attrs[_ORDER] = [name for name in listed if name not in gone]
+
+
+def _hdf5_bytes(element: tuple[str, Any]) -> int:
+    with h5py.File(trial := io.BytesIO(), "w") as root:
+        annotated.write_part(root, *element)
+    return trial.getbuffer().nbytes
 
 
 @contextlib.contextmanager
-def _unconsolidated(path: Path, folder: Path) -> Iterator[None]:
+def _unconsolidated(path: Path, draft: drafts.Draft) -> Iterator[None]:
     """Take away the summary of a store's metadata while that changes, and make it anew."""
     was_there = (path / ".zmetadata").exists()
     (path / ".zmetadata").unlink(missing_ok=True)
     if (top := path / "zarr.json").exists():
         record = json.loads(top.read_bytes())
-        if was_there := bool(record.pop("consolidated_metadata", None)):
-            (folder / top.name).write_text(json.dumps(record))
-            (folder / top.name).replace(top)
-    yield
-    if was_there:
-        # An entry that this zarr cannot parse leaves the store without one, and as readable.
-        with warnings.catch_warnings(), contextlib.suppress(ValueError):
-            warnings.simplefilter("ignore")
-            zarr.consolidate_metadata(path)
+        if was_there := bool(record.pop(safe_zarr.CONSOLIDATED, None)):
+            (draft.folder / top.name).write_text(json.dumps(record))
+            draft.install([(draft.folder / top.name, top)])
+    try:
+        yield
+    finally:
+        if was_there:
+            # An entry that this zarr cannot parse leaves the store without one, and as readable.
+            with warnings.catch_warnings(), contextlib.suppress(ValueError):
+                warnings.simplefilter("ignore")
+                zarr.consolidate_metadata(path)

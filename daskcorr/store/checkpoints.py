@@ -12,10 +12,12 @@ import xarray as xr
 
 from daskcorr.errors import StoreError
 from daskcorr.runtime import locations
-from daskcorr.store import stores
+from daskcorr.store import datasets, drafts, guard, stores
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array, PathLike
 
+# Starts the name of a checkpoint that a command keeps for itself, and may drop.
+PRIVATE = f"{drafts.HIDDEN}checkpoint-"
 _KIND = "checkpoint"
 _SECONDS_APART = 10
 _WORK_FOR_A_WRITE = 20
@@ -36,16 +38,24 @@ class Checkpoint:
     def read(self) -> xr.Dataset | None:
         """What was last written in full, if anything. Any other store there is refused."""
         for path in self._copies():
-            stores.claim(path, None, overwrite=True)
-            mark = stores.read_mark(path)
-            if mark and (mark["kind"] != _KIND or mark["complete"]):
-                saved = stores.read_dataset(path) if mark["kind"] == _KIND else xr.Dataset()
-                if saved.attrs.get("job") != self.job:
-                    raise StoreError(
-                        f"{path} is not a checkpoint of this {self.what}; choose another path"
-                    )
-                return saved
+            try:
+                if (saved := self._read(path)) is not None:
+                    return saved
+            except StoreError:
+                if not path.name.startswith(PRIVATE):
+                    raise
+                locations.remove_tree(path)
         return None
+
+    def _read(self, path: Path) -> xr.Dataset | None:
+        drafts.settle(path)
+        guard.permit(path, stores.found_at(path, None), overwrite=True)
+        if not (mark := stores.read_mark(path)) or (mark["kind"] == _KIND and not mark["complete"]):
+            return None
+        saved = datasets.decoded(datasets.read(path)) if mark["kind"] == _KIND else xr.Dataset()
+        if saved.attrs.get("job") != self.job:
+            raise StoreError(f"{path} is not a checkpoint of this {self.what}; choose another path")
+        return saved
 
     @property
     def is_due(self) -> bool:
@@ -58,7 +68,7 @@ class Checkpoint:
         """Replace the progress by these variables of a Dataset."""
         dataset, started = xr.Dataset(variables, attrs={"job": self.job}), time.monotonic()
         for path in self._copies():
-            stores.write_dataset(dataset, _KIND, path=path, overwrite=True)
+            datasets.write(datasets.encoded(dataset), _KIND, path=path, overwrite=True)
         self._written = time.monotonic()
         self._cost = self._written - started
 
@@ -75,7 +85,7 @@ class Journal:
         """Add or replace entries."""
         self.arrays |= arrays
         if self._store and (now or self._store.is_due):
-            self._store.write(stores.as_variables(self.arrays))
+            self._store.write(datasets.as_variables(self.arrays))
 
     def once(self, name: str, work: Callable[[], Array], rng: np.random.Generator) -> Array:
         """The result of `work`, which is skipped if it was done. `rng` is left as after it."""

@@ -4,9 +4,9 @@ The root attribute `daskcorr` holds the format version, the kind of thing stored
 are ours, a fingerprint of the job, and `complete`, which is written last.
 """
 
+import contextlib
 import json
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,17 @@ import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from daskcorr.errors import StoreError
+from daskcorr.errors import InputError, StoreError
+from daskcorr.io import safe_zarr
 from daskcorr.runtime import locations
+from daskcorr.store import drafts, guard
 from daskcorr.store.fingerprints import digest
+from daskcorr.store.guard import Found
 from daskcorr.types import Array
 
 FORMAT = 1
 MARK = "daskcorr"
-# A Dataset's arrays by name that are no variables of it, in its `encoding`. They are stored too.
-ATTACHED = "attached"
+_TOP = "zarr.json"
 _VECTOR_CHUNK = 2**20
 # What zarr and its codecs raise on bytes that are cut short or altered.
 READ_FAULTS = (ValueError, RuntimeError, OSError, KeyError)
@@ -33,80 +35,88 @@ READ_FAULTS = (ValueError, RuntimeError, OSError, KeyError)
 
 def group(path: Path, mode: Any = "r") -> Any:
     """The root of one of our stores."""
-    return zarr.open_group(locations.for_zarr(path), mode=mode, zarr_format=3)
+    return safe_zarr.opened(path, mode, zarr_format=3)
 
 
 def read_mark(path: Path) -> dict[str, Any] | None:
     """The `daskcorr` attribute of the store at `path`, or None if it is not one of ours."""
     try:
-        return dict(json.loads((path / "zarr.json").read_bytes())["attributes"][MARK])
+        mark = dict(json.loads((path / _TOP).read_bytes())["attributes"][MARK])
     except (OSError, ValueError, KeyError, TypeError):
         return None
+    kinds = {"format": int, "kind": str, "fingerprint": str, "members": list, "complete": bool}
+    return mark if all(isinstance(mark.get(key), kind) for key, kind in kinds.items()) else None
 
 
-def claim(path: Path, fingerprint: str | None, *, overwrite: bool) -> bool:
-    """Check that a job may write to `path`; return whether the same job's store is there."""
-    if not path.exists() or (path.is_dir() and _only_partial(path)):
-        return False
-    mark = read_mark(path)
-    if mark is None:
-        raise StoreError(f"{path} exists and daskcorr did not write it; choose another path")
-    if mark["fingerprint"] == fingerprint and mark["format"] == FORMAT:
-        return True
-    if not overwrite:
-        raise StoreError(
-            f"{path} holds the result of other data or options; choose another path, "
-            "or replace it with overwrite=True (--overwrite)"
-        )
-    return False
+def found_at(path: Path, fingerprint: str | None) -> Found:
+    """What the job of this fingerprint finds at `path`."""
+    if guard.is_vacant(path):
+        return Found.NOTHING
+    if (mark := read_mark(path)) is None:
+        return Found.FOREIGN
+    return (
+        Found.SAME
+        if (mark["fingerprint"], mark["format"]) == (fingerprint, FORMAT)
+        else Found.OTHER
+    )
 
 
-def _only_partial(folder: Path) -> bool:
-    """Whether a folder is empty, but for what a job killed in its first write leaves."""
-    return all(entry.match("zarr.*.partial") for entry in folder.iterdir())
+def seal(path: Path) -> str:
+    """`guard.seal` of what is ours in a store. Consolidating it is no edit."""
+    if (mark := read_mark(path)) is None:
+        return ""
+    attributes = json.loads((path / _TOP).read_bytes())["attributes"]
+    arrays = guard.seal(path, lambda name: name.partition("/")[0] in mark["members"])
+    return digest(attributes, arrays)[:32]
 
 
-def begin(path: Path, kind: str, fingerprint: str, members: Sequence[str], attrs: Any) -> Any:
-    """Start an unfinished store at a claimed `path`, dropping only the arrays that were ours."""
+def begin(
+    path: Path, kind: str, fingerprint: str, members: Sequence[str], attrs: Any, **more: Any
+) -> Any:
+    """Start an unfinished store at a permitted `path`, dropping only the arrays that were ours."""
     old = read_mark(path)
-    _check_room(path, members)
-    if old:
-        group(path, "r+").attrs[MARK] = {**old, "complete": False, "fingerprint": ""}
-        _drop(path, old["members"])
     mark = {"format": FORMAT, "kind": kind, "fingerprint": fingerprint, "members": list(members)}
-    attrs = {**attrs, MARK: {**mark, "complete": False}}
+    attrs = {**attrs, MARK: {**mark, **more, "complete": False}}
     if not old:
         return zarr.create_group(locations.for_zarr(path), zarr_format=3, attributes=attrs)
+    require_free(path, members)
     root = group(path, "r+")
+    root.attrs[MARK] = {**old, "complete": False, "fingerprint": ""}
+    for entry in path.iterdir():
+        if entry.name in old["members"]:
+            locations.remove_tree(entry)
     root.attrs.put(attrs)
     return root
 
 
-def _check_room(path: Path, members: Sequence[str]) -> None:
+def require_free(path: Path, members: Sequence[str]) -> None:
+    """Refuse if a user has put something in a store under one of these names."""
     ours = (read_mark(path) or {}).get("members", ())
     for name in members:
         if name not in ours and (path / name).exists():
-            raise StoreError(f"{path / name} is in the way and daskcorr did not write it; move it")
+            guard.permit(path / name, Found.FOREIGN, overwrite=True)
 
 
-def _drop(path: Path, members: Sequence[str]) -> None:
-    for entry in path.iterdir():
-        if entry.name in members:
-            locations.remove_tree(entry)
-
-
-def remove(path: Path) -> None:
-    """Delete one of our stores, leaving whatever else was put in it."""
-    if mark := read_mark(path):
-        _drop(path, mark["members"])
-        (path / "zarr.json").unlink()
-        if not locations.is_remote(path) and not any(path.iterdir()):
-            path.rmdir()
-
-
-def finish(root: Any) -> None:
-    """Mark a store as whole."""
+def finish(path: Path, fingerprint: str) -> None:
+    """Mark a store as whole, if it is still this job's."""
+    if found_at(path, fingerprint) is not Found.SAME:
+        raise StoreError(f"something else changed {path} while it was written; write it again")
+    root = group(path, "r+")
     root.attrs[MARK] = {**root.attrs[MARK], "complete": True}
+
+
+def carry(old: Path, new: Path) -> None:
+    """Give the draft `new` whatever a user has put in the store `old`."""
+    if mark := read_mark(old):
+        drafts.carry(
+            old, new, lambda name: name in (_TOP, *mark["members"]) or drafts.HIDDEN in name
+        )
+
+
+def install(draft: drafts.Draft) -> None:
+    """Put a finished draft in the place of a store."""
+    carry(draft.path, draft.new)
+    draft.install()
 
 
 def create_array(root: Any, name: str, dims: Sequence[Any], **layout: Any) -> Any:
@@ -152,42 +162,34 @@ def write_variables(root: Any, variables: Mapping[Any, xr.Variable]) -> None:
         )[...] = values.astype(object) if is_text else values
 
 
-def as_variables(arrays: Mapping[str, Array], prefix: str = "") -> dict[str, Any]:
-    """Arrays as the variables of a Dataset, each with dimensions of its own."""
-    return {
-        prefix + name: ([f"{prefix}{name}.{axis}" for axis in range(values.ndim)], values)
-        for name, values in arrays.items()
-    }
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The root and mark of a finished store, which must stay the same while it is read."""
+    mark = finished_mark(path)
+    try:
+        with naming(path):
+            yield group(path), mark
+    finally:
+        if read_mark(path) != mark:
+            raise StoreError(f"{path} changed while it was read; open it again")
 
 
-def write_dataset(dataset: xr.Dataset, kind: str, *, path: Path, overwrite: bool) -> None:
-    """Store a Dataset. On a disk, what was there stays until the new one is written in full."""
-    dataset = dataset.assign(as_variables(dataset.encoding.get(ATTACHED, {}), f"{ATTACHED}."))
-    members = sorted(map(str, dataset.variables))
-    for name in members:
-        if Path(name).name != name or name in ("..", "zarr.json"):
-            raise StoreError(f"a store cannot hold a variable named {name!r}; rename it")
-    fingerprint = digest(kind, dataset.attrs, members, *(dataset[name].data for name in members))
-    claim(path, fingerprint, overwrite=overwrite)
-    _check_room(path, members)
-    attrs = {**dataset.attrs, "coordinates": " ".join(map(str, dataset.coords))}
-    if locations.is_remote(path):
-        root = begin(path, kind, fingerprint, members, attrs)
-        write_variables(root, dataset.variables)
-        return finish(root)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        write_variables(zarr.create_group(folder, zarr_format=3), dataset.variables)
-        root = begin(path, kind, fingerprint, members, attrs)
-        for name in members:
-            Path(folder, name).rename(path / name)
-    return finish(root)
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn a failure to make sense of a store into an error that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (*READ_FAULTS, TypeError, AttributeError, IndexError) as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise StoreError(f"{path} is damaged ({fault}); write the store again") from error
 
 
-def open_store(path: Path) -> tuple[Any, dict[str, Any]]:
-    """The root and mark of a finished store that this release can read."""
-    mark = read_mark(path)
-    if mark is None:
+def finished_mark(path: Path) -> dict[str, Any]:
+    """`read_mark`, refusing all but a finished store that this release can read."""
+    drafts.settle(path)
+    if (mark := read_mark(path)) is None:
         fault = (
             "is not a daskcorr store; read data with dc.read" if path.exists() else "does not exist"
         )
@@ -196,30 +198,15 @@ def open_store(path: Path) -> tuple[Any, dict[str, Any]]:
         raise StoreError(f"{path} has format {mark['format']}, from a later daskcorr; upgrade")
     if not mark["complete"]:
         raise StoreError(f"{path} is unfinished; run the job that writes it again to resume")
-    return group(path), mark
+    return mark
 
 
 def read_variable(root: Any, path: Path, name: str) -> xr.Variable:
     """One small array, checked."""
-    try:
+    with naming(path / name):
         array = root[name]
         if array.size and array.nchunks_initialized < array.nchunks:
             raise ValueError("a chunk is missing")
         values: Array = np.asarray(array[...])
-    except READ_FAULTS as error:
-        raise StoreError(f"{path / name} is damaged ({error}); write the store again") from error
     values = values.astype(object) if values.dtype.kind in "UT" else values
     return xr.Variable(array.metadata.dimension_names or (), values, dict(array.attrs))
-
-
-def read_dataset(path: Path) -> xr.Dataset:
-    """A stored Dataset, in memory."""
-    root, mark = open_store(path)
-    attrs = {key: value for key, value in root.attrs.items() if key != MARK}
-    coordinates = attrs.pop("coordinates").split()
-    variables = {name: read_variable(root, path, name) for name in mark["members"]}
-    extra = [name for name in variables if name.startswith(f"{ATTACHED}.")]
-    attached = {name.partition(".")[2]: variables.pop(name).to_numpy() for name in extra}
-    dataset = xr.Dataset(variables, attrs=attrs).set_coords(coordinates)
-    dataset.encoding = {ATTACHED: attached} if attached else {}
-    return dataset

@@ -1,0 +1,49 @@
+"""`dc.read`."""
+
+import warnings
+from typing import Any
+
+from daskcorr.errors import listed
+from daskcorr.io import whole_anndata
+from daskcorr.io.containers import as_table, to_anndata
+from daskcorr.io.formats import files
+from daskcorr.runtime.locations import is_path
+from daskcorr.store import write_back
+
+
+def read(
+    path: Any,
+    *,
+    rows: str | None = None,
+    samples: Any = None,
+    join: str = "inner",
+    **options: Any,
+) -> Any:
+    """Read expression data as an `AnnData`.
+
+    The matrices of an h5ad, zarr or 10x HDF5 file are Dask arrays that read the file when they
+    are computed. The AnnData can be written back over its own file.
+
+    Args:
+        path: An h5ad file, an AnnData zarr store, a 10x folder or .h5, a GCT file, a GEO series
+            matrix, or a table in CSV, TSV, Excel or Parquet. A list of them makes one atlas, with
+            each sample's file in `obs["file"]`.
+        rows: For a plain table, "obs" if its rows are samples and "var" if they are genes.
+        samples: A sample sheet, as a file or a DataFrame, whose columns are added to `obs` by the
+            samples' names. A CLS file or a single column goes by position, and gives `label`.
+        join: For several files, "inner" keeps the genes that all have, and "outer" keeps every
+            gene, with zeros where a file lacks it.
+        **options: For what a file leaves open, which an error then asks for. `names`: the column
+            of names, or "none". `header`: whether there is one. `metadata`: columns of numbers
+            that are annotations. `decimal`: "." or ",". `sheet`: of a workbook. `genome`: of a
+            10x file.
+    """
+    with write_back.guarding() as left_out:
+        adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
+        if is_path(path) and files.is_anndata(found := files.existing(path)):
+            left_out += whole_anndata.add_the_rest(adata, found)
+    if left_out:
+        warnings.warn(
+            f"{listed(left_out)} in {found} cannot be read, and was left out", stacklevel=2
+        )
+    return adata
