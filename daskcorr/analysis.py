@@ -14,7 +14,7 @@ from daskcorr.io import compact
 from daskcorr.io.obs import Obs
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.reuse import for_reuse
-from daskcorr.runtime import tiling
+from daskcorr.runtime import memory, tiling
 from daskcorr.selection import check_choice, choose_k, clustered
 from daskcorr.types import PathLike
 
@@ -53,6 +53,7 @@ def analyse(
     if method in linkage.METHODS:
         linkage.check_method(method, distances.metric, distances.is_euclidean)
     distances, axis, k = distances.with_source(for_reuse(distances.source)), distances.axis, ks[0]
+    memory.release()
     is_by_stability = len(ks) > 1 and criterion == "stability"
     resampling |= {"n_boot": n_boot or 100, "checkpoint": checkpoints[1]}
     if len(ks) > 1:
@@ -65,9 +66,11 @@ def analyse(
         result = clustered(
             distances, k, method=method, random_state=random_state, checkpoint=checkpoints[0]
         )
+    memory.release()
     if k > 1:
         widths = quality.silhouette(distances, result["labels"].data, random_state=random_state)
         result["silhouette"] = axis, widths.data, {"standard_error": widths.standard_error}
+        memory.release()
     if n_boot and not is_by_stability:
         scores = stability(distances, k, method=method, random_state=random_state, **resampling)
         result = result.assign(scores.drop_vars("labels").data_vars)
@@ -80,6 +83,7 @@ def analyse(
         result["label"] = axis, np.array([*pd.Series(kinds).astype(str), ""], object)[codes]
         del codes
         result.attrs["ari"] = quality.adjusted_rand(result["labels"].data, known)
+    memory.release()
     return result, distances
 
 
@@ -100,6 +104,8 @@ def by_profile(result: xr.Dataset, everyone: Obs | None = None) -> Iterator[pd.D
             key: x.reindex(block, fill_value=blank.get(key, np.nan)) for key, x in table.items()
         }
         yield pd.DataFrame(whole).reset_index(names="name")
+    if done < len(names):
+        raise InputError("the names in the input changed while the job ran; run it again")
 
 
 def _rows(result: xr.Dataset, span: slice) -> pd.DataFrame:

@@ -106,13 +106,9 @@ def cluster(
         )
         if dropped:
             result.attrs["n_filtered"] = dropped
-        out.open()
-        save(result, out.path / "result.zarr", overwrite=True)
-        with out.file("labels.csv") as path:
-            write_csv(
-                analysis.by_profile(result, table.notes if dropped and axis == "obs" else None),
-                path,
-            )
+        everyone = table.notes if dropped and axis == "obs" else None
+        save(result, out.draft("result.zarr"))
+        write_csv(analysis.by_profile(result, everyone), out.draft("labels.csv"))
         jobs.write_report(
             out, f"Clusters of {jobs.name_of(data)}", summarise(result, matrix), result.attrs
         )

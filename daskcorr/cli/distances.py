@@ -26,6 +26,7 @@ def distances(
     from daskcorr.cli import jobs
     from daskcorr.persistence import save
 
+    jobs.spare_inputs(output)
     with jobs.running(runtime) as stack:
         table, against = jobs.read(data, output), jobs.read_reference(reference, data, output)
         source = jobs.to_compare(table, against, preprocessing, metric)

@@ -57,17 +57,12 @@ def predict(
         chances = model.predict_proba(tables)
 
     def rows(span: slice) -> pd.DataFrame:
-        some = chances[span]
-        columns = {
-            "predicted": model.classes_[some.argmax(axis=1)],
-            "probability": some.max(axis=1),
-        }
-        each = zip(model.classes_, some.T, strict=True)
-        return pd.DataFrame(columns | {f"p_{name}": own for name, own in each})
+        some, kinds = chances[span], model.classes_
+        columns = {"predicted": kinds[some.argmax(axis=1)], "probability": some.max(axis=1)}
+        return pd.DataFrame(columns | {f"p_{x}": own for x, own in zip(kinds, some.T, strict=True)})
 
-    out.open()
-    with out.file("predictions.csv") as path:
-        write_csv(named_rows(tables[0].obs_names, rows), path)
+    write_csv(named_rows(tables[0].obs_names, rows), out.draft("predictions.csv"))
+    out.commit()
     if label is not None:
         guesses = model.classes_[chances.argmax(axis=1)]
         click.echo(f"The accuracy is {model.accuracy(guesses, classes[codes]):.3f}.")

@@ -11,8 +11,10 @@ from pandas.api.types import union_categoricals
 
 from daskcorr.io import annotated, compact
 from daskcorr.io.names import is_unnamed, unique_names
-from daskcorr.runtime import tiling
+from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
+
+_DECODED_BYTES = 150
 
 
 class Obs:
@@ -267,6 +269,9 @@ def _text_in(stored: Any) -> tuple[Any, Any] | None:
 def _blocks_of(text: Any, mask: Any) -> Iterator[Array]:
     is_hdf5 = hasattr(text, "asstr")
     chunk = 1 if is_hdf5 else text.chunks[0]  # zarr decodes a whole chunk for any part of it
+    way_out = "write the file with smaller chunks of obs"
+    if (rows := min(chunk, text.shape[0])) > compact.BLOCK:
+        memory.require(_DECODED_BYTES * rows, "reading a chunk of text", way_out)
     for span in tiling.spans(text.shape[0], -(-compact.BLOCK // chunk) * chunk):
         values = text.asstr("utf-8")[span] if is_hdf5 else text[span]
         for part in tiling.spans(len(values), compact.BLOCK):
@@ -274,3 +279,4 @@ def _blocks_of(text: Any, mask: Any) -> Iterator[Array]:
             if mask is not None:
                 block[mask[span][part]] = pd.NA
             yield block
+        values = block = None  # before the next chunk is decoded

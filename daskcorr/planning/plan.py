@@ -13,8 +13,6 @@ from daskcorr.runtime.memory import readable
 
 # Tiles and blocks of this size are lost among the imports, and refuse no job.
 _UNCOUNTED_WORKSPACE = 12e6
-# A job that needs less of the budget than this leaves the allocator its quicker habits.
-_ROOMY = 1 / 16
 
 
 class Need(NamedTuple):
@@ -89,9 +87,10 @@ class Plan:
     @contextlib.contextmanager
     def followed(self) -> Iterator[None]:
         """A context in which the job runs as planned."""
-        if not memory.fits(self.aside / _ROOMY, local=True):
+        if self.aside > memory.LARGE or not memory.fits(2 * self.peak, local=True):
             memory.keep_little()
         with dask.config.set(num_workers=self.threads), memory.set_aside(self.aside):
+            memory.release()
             yield
 
     def describe(self) -> str:

@@ -25,6 +25,8 @@ from daskcorr.preprocessing import filters, imputation, variable
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Chain, Projection, Selection
 from daskcorr.presets import PRESETS, USUAL_COMPONENTS
+from daskcorr.runtime import memory
+from daskcorr.store import write_back
 from daskcorr.store.checkpoints import Journal
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array, PathLike
@@ -120,12 +122,14 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         `uns["daskcorr"]` holds the fitted steps.
         """
         check_is_fitted(self)
-        given = as_table(data)
-        return _as_given(self.transform_table(self.cells.applied(given)), given)
+        with write_back.guarding():
+            given = as_table(data)
+            return _as_given(self.transform_table(self.cells.applied(given)), given)
 
     def fit_transform(self, data: Any, y: Any = None) -> Any:
         """`fit`, then `transform`, in fewer passes."""
-        given = as_table(data)
+        with write_back.guarding():
+            given = as_table(data)
         return _as_given(self.fit_table(given), given)
 
     @property
@@ -146,6 +150,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             self.__dict__.update(vars(self.from_history(saved)))
             return self.transform_table(self.cells.applied(table))
         table, selected = self._fit(table)
+        memory.release()
         journal.note(histories.flattened(self.history()) if checkpoint else {})
         if selected is None:
             return self.transform_table(table)

@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from daskcorr import __version__
+from daskcorr.runtime import memory
 
 # With these, a page stays small whatever it describes.
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 200, 40, 400
@@ -65,6 +66,7 @@ def _png(picture: Picture) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have the names in full
         picture.draw(ax=figure.add_subplot())
         figure.savefig(file, format="png", dpi=_DOTS_AN_INCH)
+    memory.release()
     return base64.b64encode(file.getvalue()).decode()
 
 

@@ -27,6 +27,8 @@ _PAUSES_AT = 0.8
 IMPORTS, IMPORTS_WITH_TORCH = 450e6, 700e6
 # Any machine has this much, and asking for the true limit costs a slow import.
 _ALWAYS_THERE = 128 * 2**20
+# A job that sets this much aside is long enough to gain by handing memory back as it goes.
+LARGE = 2**24
 _ASIDE = "daskcorr.set-aside"
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for them
 
@@ -152,7 +154,7 @@ def require(nbytes: float, what: str, way_out: str, *, local: bool = True) -> No
 
 def keep_little() -> None:
     """From now on, have freed arrays handed back. glibc would keep up to 64 MB for each thread."""
-    _tune(trim=2**23, mmap=2**21 + 2**20)
+    _tune(trim=2**23, mmap=2**22 - 2**19)  # tiles are still recycled
 
 
 def _tune(*, trim: int, mmap: int) -> None:
@@ -163,7 +165,8 @@ def _tune(*, trim: int, mmap: int) -> None:
 
 def release() -> None:
     """Hand back what finished tasks freed, before a large array is made. glibc would keep it."""
-    if configured() is not None and platform.libc_ver()[0] == "glibc":
+    is_wanted = configured() is not None or dask.config.get(_ASIDE, 0) > LARGE
+    if is_wanted and platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
