@@ -24,8 +24,8 @@ METHODS = ("pam", *pam.METHODS, *linkage.METHODS)
 _LONGEST_BATCH_SECONDS = 20
 # With less work in a replicate, threads lose more in passing the interpreter's lock than they gain.
 _WORTH_THREADS = 3e-4
-_USUALLY_DRAWN = 0.64
 _DRAW_BYTES = 8
+_WITH_TILES = 1.2
 _BATCH_BYTES = 2**22
 
 
@@ -115,13 +115,22 @@ def require_room(count: int, row_bytes: int) -> None:
     memory.require(2 * count * row_bytes, f"keeping {count:,} replicates", "use fewer")
 
 
-def replicate_bytes(method: str, n: int, k: int, dtype: Array) -> int:
-    """What drawing from n profiles and clustering the draw takes, beside the distances."""
+def replicate_bytes(method: str, n: int, k: int, dtype: Array, features: int = 0) -> int:
+    """What drawing from n profiles and clustering the draw takes, beside the distances.
+
+    If `features` of so many bytes are drawn, each replicate copies and prepares them.
+    """
     if method in linkage.METHODS:
-        return agglomeration.bytes_with_matrix(n, n, dtype.itemsize)
-    sizes = n, max(int(_USUALLY_DRAWN * n), 1)
+        return agglomeration.bytes_with_matrix(n, n, dtype.itemsize) + 2 * features
+    sizes = n, min(n, pam.FAST_UP_TO)  # a small draw may get a method that needs more
     most = max(pam.needed_bytes(pam.resolved(method, size, k), size, k, dtype) for size in sizes)
-    return most + _DRAW_BYTES * n
+    return most + _DRAW_BYTES * n + 2 * features
+
+
+def room(method: str, each: int, resident: float) -> tuple[int, int] | None:
+    """`memory.room_for` replicates of `each` bytes. A command has set the first of PAM's aside."""
+    is_paid_for = method not in linkage.METHODS and memory.is_set_aside(each)
+    return memory.room_for(int(_WITH_TILES * each), resident - each * is_paid_for)
 
 
 def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLike | None) -> Array:
@@ -177,13 +186,16 @@ def _run(
     step = min(step, _BATCH_BYTES // outcome.blank(source.n).nbytes)
     batches = tiling.spans(draws.count, max(step, 1), first)
     k = max(outcome.ks) if isinstance(outcome, Labels) else 1
-    room = memory.room_for(replicate_bytes(outcome.method, source.n, k, source.dtype))
+    features = draws.recipe.table.nbytes if draws.recipe else 0
+    needed = replicate_bytes(outcome.method, source.n, k, source.dtype, features)
+    resident = source.nbytes if isinstance(source, InMemory) else source.resident_bytes
+    turns = None if is_serial else room(outcome.method, needed, resident)
     is_serial = size**2 * max(pair, 2e-9) < _WORTH_THREADS and not place.client()
     with place.as_task(memory.configured()) if is_serial else contextlib.nullcontext():
         run(
             _batch_in_turn,
             batches,
-            None if is_serial else room,
+            turns,
             source,
             outcome,
             draws,
@@ -191,8 +203,8 @@ def _run(
         )
 
 
-def _batch_in_turn(room: tuple[int, int] | None, *batch: Any) -> Array:
-    with memory.in_turn(room):
+def _batch_in_turn(turns: tuple[int, int] | None, *batch: Any) -> Array:
+    with memory.in_turn(turns):
         return _batch(*batch)
 
 

@@ -60,8 +60,8 @@ def modules(
         For each gene its `labels` (-1 outside any module), `sign` (1, -1, or 0 outside),
         `membership` (its correlation with its eigengene) and `kme` (with every eigengene);
         `eigengenes` (sample by module, with variance 1); each module's `size` and
-        `variance_explained`; and the tree's `linkage` and `leaves`. Eigengenes that take over half
-        the memory budget are a Dask array, over scratch files.
+        `variance_explained`; and the tree's `linkage` and `leaves`. Eigengenes that take over a
+        third of the memory budget are a Dask array, over scratch files.
     """
     whole_number("min_size", min_size, least=2)
     table = staged(as_table(data, rows=rows, layer=layer, mask_var=mask_var))
@@ -154,7 +154,7 @@ def _eigengenes(table: Table, moments: Moments, loadings: Array) -> tuple[Array,
     """The modules' eigengenes, and every gene's correlation with each."""
     weights, products, done = loadings / _spread(moments)[:, None], np.zeros(loadings.shape), 0
     shape = table.shape[0], loadings.shape[1]
-    is_held = memory.fits(2 * 8 * shape[0] * shape[1], local=True)
+    is_held = memory.fits(3 * 8 * shape[0] * shape[1], local=True)
     scores = np.empty(shape if is_held else (0, shape[1]))
 
     def keep(result: tuple[Array, Array]) -> None:

@@ -42,8 +42,7 @@ def sample_size(k: int) -> int:
 def needed_bytes(n: int, k: int, itemsize: int) -> int:
     """The memory beside the profiles: the most of drawing, solving the sample, and judging."""
     judges, finer = min(n, max(JUDGES, sample_size(k))), _finer(k)
-    offered = _SURVIVORS * (k + finer)
-    offered = -(-offered // -(-offered // _OFFERED))
+    offered = min(_SURVIVORS * (k + finer), _OFFERED)
     solving = sample_size(k) * (28 * finer + max(SHORTLIST, 3 * finer) * itemsize)
     judging = judges * (100 + itemsize * (k + offered))
     return 8 * n + max(20 * n, solving, judging)

@@ -18,6 +18,7 @@ RECOMPUTED, HELD, STORED = "recomputed", "held in memory", "stored in scratch fi
 _WORTH_STORING = 2e-8
 # Past this size, a GPU makes the matrix again faster than the processor reads it.
 _SMALL = 2**26
+CHEAP_SECONDS = 4e-9
 
 
 def keeping(
@@ -35,7 +36,7 @@ def keeping(
 
 def is_cheap(source: Source) -> bool:
     """Whether a tile is computed about as fast as it would be copied or sent."""
-    return source.is_computed and source.pair_seconds < 4e-9
+    return source.is_computed and source.pair_seconds < CHEAP_SECONDS
 
 
 def for_reuse(source: Source) -> Source:

@@ -4,9 +4,10 @@ A job and `daskcorr plan` both call `planned`, so they refuse alike. It goes in 
 job cannot do without is checked against the budget, and set aside. What is left decides the routes.
 """
 
+from daskcorr.planning.clustering import Clustering, Modules
 from daskcorr.planning.inputs import Compared, Read, Stored
 from daskcorr.planning.plan import Plan, planned
-from daskcorr.planning.tasks import Clustering, Modules, Rows, Searching, Storing
+from daskcorr.planning.tasks import Rows, Searching, Storing
 
 __all__ = [
     "Clustering",

@@ -20,7 +20,7 @@ from daskcorr.metrics.registry import PRECOMPUTED, get_metric
 from daskcorr.pairwise import geodesic, routes
 from daskcorr.pairwise.building import default_metric, precision
 from daskcorr.pairwise.matrix import Distances
-from daskcorr.planning.plan import Need, Plan
+from daskcorr.planning.plan import FEWER_SAMPLES, Need, Plan
 from daskcorr.preprocessing import demands
 from daskcorr.presets import widest
 from daskcorr.runtime import memory, place
@@ -36,7 +36,6 @@ _FILTERS = {"min_genes", "max_genes", "min_counts"}
 _COPIES_OF_A_BLOCK = 3
 _COPIES_OF_A_TILE = 3
 _TILE = 1024, 384
-_FEWER = "use fewer samples"
 
 
 def _tile_workspace(shape: tuple[int, int], dtype: Array, row_bytes: int = 0) -> float:
@@ -68,11 +67,12 @@ class Read:
     ) -> None:
         self.tables, self.steps, self.shape = tables, steps, tables[0].shape
         self.names = sum(compact.nbytes(table.names(axis)) for table in tables)
+        self.size, self.is_filtered = max(self.shape), bool(_FILTERS & steps.keys())
         self.held = float(
             self.names
             + sum(map(compact.column_bytes, columns))
             + sum(table.nbytes for table in tables if not table.is_lazy)
-            + 8 * tables[0].shape[0] * bool(_FILTERS & steps.keys())
+            + 8 * tables[0].shape[0] * self.is_filtered
         )
 
     def _passing(self) -> float:
@@ -84,10 +84,11 @@ class Read:
         table = self.tables[-1]
         way_out = "store it in smaller chunks (daskcorr convert)"
         found = [Need(0, "reading the data by blocks", way_out, self._passing())]
-        if _FILTERS & self.steps.keys():
-            found.append(Need(self.names, "filtering the samples", _FEWER))
-        for nbytes, what, way_out in demands.of_steps(self.steps, table.shape):
-            found.append(Need(nbytes, what, way_out, self._passing()))
+        if self.is_filtered:
+            found.append(Need(self.names, "filtering the samples", FEWER_SAMPLES))
+        for what, nbytes, threads in demands.of_steps(self.steps, table.shape, least=True):
+            workspace = self._passing() * threads / place.threads()
+            found.append(Need(nbytes, what, demands.FEWER_GENES, workspace))
         return found
 
     def add_to(self, plan: Plan) -> None:
@@ -123,7 +124,7 @@ class Compared(Read):
         self.shape = n, _after(reference, steps).shape[axis == "var"] if reference else n
         self.is_square, self.length = reference is None, self.ready.shape[axis == "obs"]
         self.is_euclidean, self.name = False, PRECOMPUTED
-        self.workspace = _tile_workspace(self.shape, self.dtype, 4 * min(self.length, 4096))
+        self.workspace = _tile_workspace(self.shape, self.dtype, 4 * min(self.length, 256))
         if metric == PRECOMPUTED:
             return
         by_columns = table.is_lazy and table.values.numblocks[1] > 1
@@ -142,7 +143,7 @@ class Compared(Read):
             return [Need(table.nbytes * table.is_lazy, "a precomputed matrix", way_out)]
         if self.axis == "var" and not self.is_square:
             nbytes = 2 * sum(one.nbytes for one in self.tables)
-            found.append(Need(nbytes, "comparing genes with a reference", _FEWER))
+            found.append(Need(nbytes, "comparing genes with a reference", FEWER_SAMPLES))
         return found
 
     def add_to(self, plan: Plan) -> None:
@@ -167,6 +168,7 @@ class Compared(Read):
             self.steps, table.shape
         )
         plan.by_passes = route.kind == routes.STREAMED or self.metric.over_graph
+        plan.row_bytes = route.row_bytes
         self._loading(plan, route)
         if route.kind == routes.STREAMED:
             panels = min(0.4 * memory.budget(), 12 * min(n / 2, 8192) ** 2 * place.threads())
@@ -195,8 +197,8 @@ class Compared(Read):
             return
         chosen = _after(table, {"n_top_genes": self.steps.get("n_top_genes")})
         is_kept = chosen.shape[1] < table.shape[1] and is_worth_keeping(chosen)
-        for nbytes, *_ in demands.of_steps(self.steps, table.shape, memory.budget()):
-            plan.stage(nbytes + passing + chosen.nbytes * is_kept)
+        for _, nbytes, threads in demands.of_steps(self.steps, table.shape, least=False):
+            plan.stage(nbytes + threads * self._passing() + chosen.nbytes * is_kept)
         plan.held += self.ready.nbytes if is_worth_loading(self.ready) else chosen.nbytes * is_kept
 
 
@@ -210,6 +212,7 @@ class Stored:
             matrix.is_euclidean,
         )
         self.shape, self.dtype = matrix.shape, matrix.source.dtype
+        self.size, self.is_filtered = max(self.shape), False
         self.held, self.is_square = float(compact.nbytes(matrix.names)), matrix.source.is_square
         self.workspace = _tile_workspace(self.shape, self.dtype)
 

@@ -13,6 +13,10 @@ from daskcorr.runtime.memory import readable
 
 # Tiles and blocks of this size are lost among the imports, and refuse no job.
 _UNCOUNTED_WORKSPACE = 12e6
+# What a long job keeps beside its arrays, in all and for each thread: code that it has paged in,
+# stacks, and gaps that the allocator cannot hand back. All of it is there by `_LONG` profiles.
+_OVERHEAD, _THREAD_OVERHEAD, _LONG = 16e6, 4e6, 20_000
+FEWER_SAMPLES = "use fewer samples"
 
 
 class Need(NamedTuple):
@@ -29,10 +33,11 @@ class Need(NamedTuple):
 
 
 class Input(Protocol):
-    """What a job reads. `shape` and `dtype` are those of its distances."""
+    """What a job reads. `shape` and `dtype` are those of its distances, `size` its longest side."""
 
     shape: tuple[int, int]
     dtype: Any
+    size: int
     held: float
 
     @property
@@ -70,6 +75,7 @@ class Plan:
     steps: list[str] = field(default_factory=list)
     pair_seconds: float = 0
     by_passes: bool = False
+    row_bytes: int = 0
     resident: float = 0
     peak: float = 0
     scratch: float = 0
@@ -126,13 +132,15 @@ def planned(data: Input, task: Task) -> Plan:
 
 
 def _on_these_threads(data: Input, task: Task) -> Plan:
-    own = task.needs(data)
-    for need in (*data.needs(), *own):
-        workspace = max(need.workspace * place.threads() - _UNCOUNTED_WORKSPACE, 0)
-        beside = f", with {readable(data.held)} for names, labels and data," * (data.held > 1e6)
-        memory.require(data.held + need.nbytes + workspace, need.what + beside, need.way_out)
-    aside = data.held + max((need.nbytes for need in own if not need.is_adaptable), default=0)
-    plan = Plan(data.shape[0] * data.shape[1], data.held, aside)
+    own, threads = task.needs(data), place.threads()
+    held = data.held + (_OVERHEAD + _THREAD_OVERHEAD * threads) * min(data.size / _LONG, 1) ** 3
+    beside = f", with {readable(data.held)} of names, labels and data," * (data.held > 1e6)
+    needs = [*data.needs(), *own]
+    totals = [held + x.nbytes + max(x.workspace * threads - _UNCOUNTED_WORKSPACE, 0) for x in needs]
+    most = needs[totals.index(max(totals))]  # so that the size in a refusal is enough for all
+    memory.require(max(totals), most.what + beside, most.way_out)
+    aside = held + max((need.nbytes for need in own if not need.is_adaptable), default=0)
+    plan = Plan(data.shape[0] * data.shape[1], held, aside)
     with memory.set_aside(aside):
         data.add_to(plan)
         task.add_to(plan, data)

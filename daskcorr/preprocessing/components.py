@@ -74,11 +74,9 @@ def principal_components(
 
 def _total(table: Table, function: Callable[..., _Sums], *shared: Any) -> _Sums:
     """The sums of all blocks, on as many threads as there is room for."""
-    with contextlib.ExitStack() as stack:
-        if not memory.fits(demands.components_bytes(*table.shape, place.threads()), local=True):
-            threads = demands.components_threads(*table.shape, memory.budget(local=True))
-            if threads < place.threads():
-                stack.enter_context(dask.config.set(num_workers=threads))
+    threads = demands.components_threads(*table.shape)
+    is_fewer = threads < place.threads()
+    with dask.config.set(num_workers=threads) if is_fewer else contextlib.nullcontext():
         return table.total(function, *shared, label="PCA")
 
 

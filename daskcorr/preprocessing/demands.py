@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from daskcorr.runtime import place
+from daskcorr.runtime import memory, place
 
 IMPUTED_FROM = 5_000
 FEWER_GENES = "keep fewer genes with n_top_genes (--n-top-genes)"
@@ -14,10 +14,10 @@ def components_bytes(n: int, genes: int, threads: int = 1) -> int:
     return (2 * threads + 1) * 8 * genes**2 if genes <= n else 8 * n * (genes + 2 * n)
 
 
-def components_threads(n: int, genes: int, budget: int) -> int:
-    """On how many threads the sums of products fit in `budget`."""
+def components_threads(n: int, genes: int) -> int:
+    """On how many threads the sums of products fit the budget."""
     counts = range(place.threads(), 1, -1)
-    return next((count for count in counts if components_bytes(n, genes, count) <= budget), 1)
+    return next((t for t in counts if memory.fits(components_bytes(n, genes, t), local=True)), 1)
 
 
 def imputing_bytes(n: int, genes: int) -> int:
@@ -30,14 +30,15 @@ def _kept(options: Mapping[str, Any], genes: int) -> int:
 
 
 def of_steps(
-    options: Mapping[str, Any], shape: tuple[int, int], budget: int = 0
-) -> Iterator[tuple[int, str, str]]:
-    """Each costly step's bytes, name and way out. With no `budget`, the least that it can take."""
+    options: Mapping[str, Any], shape: tuple[int, int], *, least: bool
+) -> Iterator[tuple[str, int, int]]:
+    """Each costly step's name, bytes and threads: the `least` it can take, or what it will."""
     n, genes = shape[0], _kept(options, shape[1])
     if options.get("impute"):
-        yield imputing_bytes(n, genes), "imputing", FEWER_GENES
+        yield "imputing", imputing_bytes(n, genes), place.threads()
     if options.get("n_pcs"):
-        yield components_bytes(n, genes, components_threads(n, genes, budget)), "PCA", FEWER_GENES
+        threads = 1 if least else components_threads(n, genes)
+        yield "PCA", components_bytes(n, genes, threads), threads
 
 
 def seconds(options: Mapping[str, Any], shape: tuple[int, int]) -> float:

@@ -28,7 +28,7 @@ IMPORTS, IMPORTS_WITH_TORCH = 450e6, 700e6
 # Any machine has this much, and asking for the true limit costs a slow import.
 _ALWAYS_THERE = 128 * 2**20
 # A job that sets this much aside is long enough to gain by handing memory back as it goes.
-LARGE = 2**24
+LARGE = 2**25
 _ASIDE = "daskcorr.set-aside"
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for them
 
@@ -104,13 +104,21 @@ def _running(local: bool) -> int:
     return int(max(cluster.worker_threads(client)) if client else place.threads())
 
 
-def room_for(each: float) -> tuple[int, int] | None:
-    """How many tasks of `each` bytes may run at once in a process, and their share; None if all."""
+def room_for(each: int, beside: float = 0) -> tuple[int, int] | None:
+    """How many tasks of `each` bytes may run at once in a process, and their share; None if all.
+
+    `beside` is what is held while they run.
+    """
     most = _running(False)
-    if most == 1 or (configured() is None and most * each <= _ALWAYS_THERE):
+    if most == 1 or (configured() is None and most * each + beside <= _ALWAYS_THERE):
         return None
-    count = min(max(int(budget() / max(each, 1)), 1), most)
+    count = min(max(int((budget() - beside) / each), 1), most)
     return count, budget() // count
+
+
+def is_set_aside(nbytes: int) -> bool:
+    """Whether the job has set this much aside."""
+    return bool(dask.config.get(_ASIDE, 0) >= nbytes)
 
 
 @functools.cache
