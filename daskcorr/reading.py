@@ -5,10 +5,10 @@ from typing import Any
 
 from daskcorr.errors import listed
 from daskcorr.io import whole_anndata
-from daskcorr.io.containers import as_table, to_anndata
+from daskcorr.io.containers import as_table, paths_in, to_anndata
 from daskcorr.io.formats import files
-from daskcorr.runtime.locations import is_path
-from daskcorr.store import write_back
+from daskcorr.runtime.locations import is_path, located
+from daskcorr.store import drafts, write_back
 
 
 def read(
@@ -38,6 +38,8 @@ def read(
             that are annotations. `decimal`: "." or ",". `sheet`: of a workbook. `genome`: of a
             10x file.
     """
+    for one in paths_in(path):
+        drafts.settle(located(one))
     with write_back.guarding() as left_out:
         adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
         if is_path(path) and files.is_anndata(found := files.existing(path)):

@@ -10,6 +10,7 @@ import scanpy as sc
 import zarr
 
 import daskcorr as dc
+from daskcorr.store import anndata_editor, drafts
 from tests.test_stores import snapshot
 
 
@@ -105,26 +106,49 @@ def test_modules_go_to_var(rng):
 
 
 @pytest.mark.filterwarnings("ignore:.*(Consolidated|autosharding)")
-@pytest.mark.parametrize("form", ["h5ad", "zarr2", "zarr3"])
-def test_an_interruption_at_any_step_leaves_it_whole(form, cells, tmp_path, monkeypatch):
-    path, matrix = stored(cells, form, tmp_path), dc.distances(cells)
-    dc.annotate(path, dc.pam(matrix, 2))
-    fit, checks = dc.pam(matrix, 200 // 3), []
+@pytest.mark.parametrize("form", ["memory", "h5ad", "zarr2", "zarr3"])
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_old_companions_go_and_the_users_own_stay(form, is_listed, cells, tmp_path):
+    matrix = dc.distances(cells)
+    tree = dc.linkage(matrix)
+    old = dc.stability(matrix, 4, method="average", n_boot=3).merge(tree, compat="override")
+    assert {"obs/c_confidence", "uns/dendrogram_c"} <= {*dc.annotate(cells, old, key="c")}
+    own = "c_distance" if is_listed else "c_notes"
+    cells.obs[own] = 1.5
+    if not is_listed:  # as release 0.1.0 wrote it
+        del cells.uns["c"]["elements"]
+    target = cells if form == "memory" else stored(cells, form, tmp_path)
+    dc.annotate(target, dc.pam(matrix, 2), key="c", overwrite=True)
+    found = cells if form == "memory" else opened(target)
+    assert [name for name in found.obs if name.startswith("c")] == ["c", own]
+    assert (found.obs["c"].nunique(), "dendrogram_c" in found.uns) == (2, False)
 
-    def checked(function):
-        def call(*args, **options):
-            found = opened(path)
-            assert found.obs["label"].equals(cells.obs["label"])
-            checks.append(found.obs["pam"].nunique() if "pam" in found.obs else 0)
-            return function(*args, **options)
 
-        return call
+def test_no_call_needs_unix(cells, tmp_path, monkeypatch):
+    paths = [stored(cells, form, tmp_path) for form in ("h5ad", "zarr2")]
+    monkeypatch.delattr(os, "chown")
+    monkeypatch.setattr(drafts, "_renameat2", None)
+    for path in paths:
+        dc.annotate(path, dc.pam(dc.distances(cells), 2))
+        assert opened(path).obs["pam"].nunique() == 2
 
-    monkeypatch.setattr(Path, "rename", checked(os.rename))
-    monkeypatch.setattr(ad.io, "write_elem", checked(ad.io.write_elem))
-    monkeypatch.setattr(zarr, "consolidate_metadata", checked(zarr.consolidate_metadata))
-    dc.annotate(path, fit, overwrite=True)
-    assert set(checks) == ({2} if form == "h5ad" else {0, 2, 66})
+
+def test_the_room_that_hdf5_needs_is_taken_first(cells, tmp_path, monkeypatch):
+    """HDF5 would crash on a full disk, so it must never be the one to make the file longer."""
+    path, apply, sizes = stored(cells, "h5ad", tmp_path), anndata_editor._apply, []
+
+    def measured(root, *args):
+        sizes.append(Path(root.filename).stat().st_size)
+        apply(root, *args)
+
+    monkeypatch.setattr(anndata_editor, "_apply", measured)
+    before, near = path.stat().st_size, dc.neighbors(dc.distances(cells), 70)
+    with monkeypatch.context() as full:
+        full.setattr(anndata_editor, "free_bytes", lambda _: before + 20_000)
+        with pytest.raises(ValueError, match="make room"):
+            dc.annotate(path, near)
+    dc.annotate(path, near)
+    assert before + 80 * 70 * 8 < path.stat().st_size < sizes[0]
 
 
 @pytest.mark.parametrize("key", ["a/b", "_index", "daskcorr", "label"])

@@ -85,7 +85,7 @@ def test_the_commands(k, counts, command):
     assert new[["name", "cluster"]].equals(old[["name", "cluster"]])
     assert np.flatnonzero(new["cluster"] < 0).tolist() == [7]
     assert (new["margin"].dropna() >= 0).all()
-    command("assign x.h5ad --fit fit -o fit --overwrite", fails="replace the fit")
+    command("assign x.h5ad --fit fit -o fit --overwrite", fails="over the input")
 
 
 def test_filtered_rows_of_a_table_with_no_names_keep_their_places(counts, command):

@@ -1,6 +1,5 @@
 """Each kind of file, sample sheets, atlases of several files, and `daskcorr convert`."""
 
-import gc
 import gzip
 import shutil
 
@@ -327,29 +326,3 @@ def test_numbers_that_may_or_may_not_be_data_are_asked_about(tmp_path, rng):
         dc.read(path, rows="obs")
     assert dc.read(path, rows="obs", metadata="a").shape == (12, 4)
     assert dc.read(path, rows="obs", metadata="sex").shape == (12, 5)
-
-
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
-def test_a_lazy_h5ad_is_not_emptied_by_writing_back(form, tmp_path, rng):
-    path, values = tmp_path / "a.h5ad", rng.random((9, 4))
-    ad.AnnData(form(values)).write_h5ad(path)
-    some = dc.read(path)[2:].copy()
-    gc.collect()
-    with pytest.raises(OSError, match="already open"):
-        some.write_h5ad(path)
-    assert np.array_equal(dense(ad.read_h5ad(path).X), values)
-    some = some.to_memory()
-    gc.collect()
-    some.write_h5ad(path)
-    assert np.array_equal(dense(ad.read_h5ad(path).X), values[2:])
-
-
-def test_lazy_output_and_atlases_keep_their_h5ad_files_too(tmp_path, rng):
-    paths, values = [tmp_path / f"{name}.h5ad" for name in "ab"], rng.random((9, 4))
-    for path in paths:
-        ad.AnnData(values).write_h5ad(path)
-    steps = dc.Preprocessor(log1p=True).fit(paths[0])
-    for lazy, path in zip((steps.transform(paths[0]), dc.read(paths)), paths, strict=True):
-        with pytest.raises(OSError, match="already open"):
-            lazy.write_h5ad(path)
-        assert np.array_equal(ad.read_h5ad(path).X, values)

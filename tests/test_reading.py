@@ -1,5 +1,3 @@
-import gc
-
 import dask
 import h5py
 import numpy as np
@@ -118,8 +116,6 @@ def test_files_are_read_lazily_and_never_stale(container, tmp_path, scheduler, r
         adata = dc.read(CONTAINERS[container](values, tmp_path))
         assert dask.is_dask_collection(adata.X)
         assert np.array_equal(sparse.csr_matrix(adata.X.compute()).toarray(), values)
-        del adata  # which keeps its file from being written over
-        gc.collect()
 
 
 def test_layers_and_representations_on_disk(tmp_path, rng):

@@ -23,7 +23,7 @@ from daskcorr.planning import Plan
 from daskcorr.presets import PRESETS
 from daskcorr.runtime import memory, starting
 from daskcorr.runtime.locations import is_path, is_within
-from daskcorr.store import folders, guard
+from daskcorr.store import drafts, folders, guard
 from daskcorr.store.fingerprints import digest
 from daskcorr.store.folders import OutputFolder
 from daskcorr.store.stores import read_mark
@@ -87,6 +87,8 @@ def read(data: Flags, output: Flags) -> Table:
 def reading(data: Flags, output: Flags) -> Flags:
     """The options for reading the input, which the output must leave alone."""
     target = output["target"]
+    for path in data["paths"]:
+        drafts.settle(path)
     guard.spare((path for path in data["paths"] if is_within(target, path)), [target])
     return {name: x for name, x in data.items() if name != "paths" and x not in (None, ())}
 

@@ -126,14 +126,15 @@ def taken(
             yield draft
         except BaseException:
             if not resumes(draft.new):
-                draft.clear()
+                with contextlib.suppress(OSError):  # threads may still be writing there
+                    draft.clear()
             raise
         draft.clear()
 
 
 def settle(path: Path) -> None:
-    """If `path` is absent only because it is being swapped, or was when a job died, get it back."""
-    if not is_remote(path) and not path.exists() and Draft(path).folder.exists():
+    """Before reading `path`: await a swap that is under way, or undo one that a kill cut short."""
+    if not is_remote(path) and os.path.lexists(Draft(path)._aside):
         with taken(path):
             pass
 
