@@ -2,13 +2,15 @@
 
 import contextlib
 import hashlib
+import os
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import locket
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,15 +21,51 @@ _SHARED_SOURCES = hashlib.sha256(
 ).hexdigest()
 
 
-class _Cache(FunctionCache):
-    """numba's cache, made aware of the shared files and safe when many workers compile at once."""
+# A process forked while another thread compiles would wait on that thread's lock for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*super()._index_key(sig, codegen), _SHARED_SOURCES)
+
+class _CheckedFiles(IndexDataCacheFile):
+    """Cache files whose code has a checksum, and says what it was compiled from.
+
+    numba writes the index before the code, and reuses file names. After a failed save or a race,
+    the index can therefore point to the code of another signature, or of an older release.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        code = self._dump((self._version, self._source_stamp, key, data))
+        super().save(key, (hashlib.sha256(code).digest(), code))
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(Exception):  # a damaged pickle can raise anything
+            checksum, code = super().load(key)
+            if checksum == hashlib.sha256(code).digest():
+                *origin, data = pickle.loads(code)
+                return data if origin == [self._version, self._source_stamp, key] else None
+        return None
+
+    def _load_index(self) -> dict[Any, str]:
+        try:
+            return dict(super()._load_index())
+        except Exception:
+            return {}
+
+
+class _Cache(FunctionCache):
+    """numba's cache, made aware of the shared files. Whatever is wrong with it only costs time."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp(), _SHARED_SOURCES
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        # Two unlocked writers can give two signatures one file. A failed save only costs time.
-        with contextlib.suppress(OSError), locket.lock_file(Path(self.cache_path, "compile.lock")):
+        with contextlib.suppress(OSError, ValueError):  # a full disk, or a garbled file name
             super().save_overload(sig, data)
 
 
