@@ -11,6 +11,7 @@ from daskcorr.io import annotated, atlases, elements, objects, runs
 from daskcorr.io.formats import files, sheets
 from daskcorr.io.formats.options import Reading
 from daskcorr.io.table import Table
+from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.locations import is_path
 
 
@@ -123,7 +124,7 @@ def _masked(table: Table, mask: Any) -> Table:
         mask = table.var[mask].to_numpy()
     elif isinstance(mask, pd.Series) and set(mask.index) == set(table.var_names):
         mask = mask.reindex(table.var_names)
-    mask = np.asarray(mask)
+    mask = np.asarray(computed(mask))
     if mask.dtype != bool or mask.shape != table.shape[1:] or not mask.any():
         raise InputError(
             f"mask_var must be True or False for each of the {table.shape[1]:,} genes, "

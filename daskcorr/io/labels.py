@@ -10,6 +10,7 @@ from daskcorr.io import blocks
 from daskcorr.io.annotated import Obs
 from daskcorr.io.names import is_unnamed
 from daskcorr.io.table import Table
+from daskcorr.runtime.lazy_values import computed
 from daskcorr.types import Array
 
 
@@ -57,7 +58,7 @@ def in_order(labels: Any, names: pd.Index) -> Array:
             if (found < 0).any():
                 raise InputError(f"there is no label for {listed(names[found < 0])}")
             labels = labels.iloc[found]
-    values = np.asarray(labels)
+    values = np.asarray(computed(labels))
     if values.shape != (len(names),):
         raise InputError(f"expected {len(names):,} labels, one a profile, not shape {values.shape}")
     return values

@@ -13,6 +13,7 @@ from daskcorr.errors import InputError, listed
 from daskcorr.io import blocks, elements, runs
 from daskcorr.io.names import AXES, no_notes
 from daskcorr.io.table import Table
+from daskcorr.runtime.lazy_values import computed, with_known_chunks
 from daskcorr.types import Array
 
 HISTORY_KEY = "daskcorr"
@@ -20,7 +21,8 @@ HISTORY_KEY = "daskcorr"
 
 def is_a(data: Any, module: str, name: str) -> bool:
     """`isinstance`, without a slow import: what is not imported cannot have made `data`."""
-    return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
+    # A module that another thread is still importing lacks the name.
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
 def absent(key: str, there: list[str]) -> NoReturn:
@@ -41,7 +43,7 @@ def from_anndata(adata: Any, key: str) -> Table:
     if values is None:
         absent(key, [])
     obs, var = (
-        frame if isinstance(frame, pd.DataFrame) else frame.to_memory()
+        frame if isinstance(frame, pd.DataFrame) else type(frame)(computed(frame.ds)).to_memory()
         for frame in (adata.obs, adata.var)
     )
     return with_notes(checked(values), obs.copy, var, adata.uns.get(HISTORY_KEY), key)
@@ -104,8 +106,8 @@ def checked(values: Any) -> Array:
         step, like = -(-step // values.chunks[0]) * values.chunks[0], np.empty((0, 0), values.dtype)
         values = runs.as_dask(runs.OfArray(values), values.shape, like, step)
     elif dask.is_dask_collection(values) and hasattr(values, "chunks"):
-        if np.isnan(values.shape).any():
-            values = values.copy().compute_chunk_sizes()
+        if values.ndim == 2 and np.isnan(values.shape).any():
+            values = with_known_chunks(values)
     elif sparse.issparse(values):
         values = values if values.format in ("csr", "csc") else values.tocsr()
     elif isinstance(values, np.ma.MaskedArray):

@@ -12,6 +12,7 @@ from daskcorr.io.reader import BlockReader
 from daskcorr.io.spooling import in_scratch, spooled
 from daskcorr.io.table import Table
 from daskcorr.runtime import memory, place
+from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.scratch import is_shared
 from daskcorr.types import Array
 
@@ -78,9 +79,9 @@ def _panel_spans(sizes: Array, what: str) -> list[slice]:
 
 def _stored_columns(table: Table) -> Iterator[Array]:
     chunks = table.values.to_delayed()[0]
-    sizes = np.array(table.values.map_blocks(_size_of, meta=np.empty((0, 0)), chunks=(1, 1)))[0]
-    for span in _panel_spans(sizes, "reading one chunk of columns"):
-        yield sparse.hstack(dask.compute(*chunks[span]))
+    sizes = computed(table.values.map_blocks(_size_of, meta=np.empty((0, 0)), chunks=(1, 1)))
+    for span in _panel_spans(sizes[0], "reading one chunk of columns"):
+        yield sparse.hstack(computed(dask.delayed(list(chunks[span]))))
 
 
 def _size_of(chunk: Array) -> Array:

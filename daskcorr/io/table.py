@@ -224,9 +224,15 @@ class Table:
         values = da.Array(graph, name, chunks, meta=self.empty_block())
         return replace(self, values=values, read_obs=obs.copy)
 
-    @functools.cached_property
+    @property
     def survey(self) -> Survey:
         """What one pass finds in the values. Infinity is refused here."""
+        # Before Python 3.12, `cached_property` would hold one lock for all tables while it waits.
+        if "survey" not in vars(self):
+            vars(self)["survey"] = self._surveyed()
+        return cast(Survey, vars(self)["survey"])
+
+    def _surveyed(self) -> Survey:
         found = Survey.of(self.scan(survey_block, label="checking"), self.row_spans())
         if found.first_infinite:
             raise InputError(

@@ -11,6 +11,7 @@ from daskcorr.igtd import tensors
 from daskcorr.io import stores
 from daskcorr.pairwise import stored
 from daskcorr.pairwise.matrix import Distances
+from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.locations import located
 from daskcorr.types import PathLike
 
@@ -32,7 +33,7 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | N
             source, thing.labels, thing.axis, record, path, side=side, overwrite=overwrite
         )
     else:
-        stores.write_dataset(*_as_dataset(thing), path=path, overwrite=overwrite)
+        stores.write_dataset(*_as_dataset(computed(thing)), path=path, overwrite=overwrite)
 
 
 def load(path: PathLike) -> Any:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,13 @@ from threadpoolctl import ThreadpoolController
 
 _blas_lock = threading.Lock()
 _blas_users: list[Any] = []
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from another thread
+    os.register_at_fork(
+        before=_blas_lock.acquire,
+        after_in_parent=_blas_lock.release,
+        after_in_child=_blas_lock.release,
+    )
 
 
 @functools.cache

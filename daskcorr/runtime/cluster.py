@@ -3,12 +3,14 @@
 import contextlib
 import sys
 import time
+import uuid
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import Any
 
 from dask.base import get_scheduler
+from dask.task_spec import Task, TaskRef
 
 from daskcorr import __version__
 from daskcorr.errors import ClusterError
@@ -32,22 +34,41 @@ def active_client() -> Any:
 
 def is_future(value: Any) -> bool:
     """Whether `value` stands for data that lives on a cluster."""
-    return "distributed" in sys.modules and isinstance(value, sys.modules["distributed"].Future)
+    return isinstance(value, getattr(sys.modules.get("distributed"), "Future", ()))
+
+
+def own_worker() -> Any:
+    """The worker that this thread belongs to, or None."""
+    # The name is missing, too, while another thread is importing the package.
+    if get_worker := getattr(sys.modules.get("distributed"), "get_worker", None):
+        with contextlib.suppress(ValueError):
+            return get_worker()
+    return None
 
 
 def worker_name() -> Any:
     """The name of the worker that this thread belongs to, or None."""
-    if "distributed" not in sys.modules:
-        return None
+    return getattr(own_worker(), "name", None)
+
+
+def fetch(key: Any) -> Any:
+    """A persisted chunk. While it waits, `Client.get` gives a task's thread up to the worker."""
+    from distributed import get_client
+
     try:
-        return sys.modules["distributed"].get_worker().name
+        client = get_client()
     except ValueError:
-        return None
+        raise ClusterError(
+            "the data is persisted on a cluster that this process has no client of; "
+            "connect to it, or pass the data's path"
+        ) from None
+    name = f"fetch-{uuid.uuid4().hex}"
+    return client.get({name: Task(name, unwrap, TaskRef(key))}, name)
 
 
 def share_in_use() -> float:
     """How much of its memory limit this thread's worker takes."""
-    worker = sys.modules["distributed"].get_worker()
+    worker = own_worker()
     return float(worker.monitor.get_process_memory() / (worker.memory_manager.memory_limit or inf))
 
 
@@ -99,6 +120,8 @@ def memory_limit(client: Any = None) -> int:
     from distributed.system import MEMORY_LIMIT
 
     limits = [worker["memory_limit"] for worker in workers(client).values()] if client else []
+    if own := own_worker():
+        limits.append(own.memory_manager.memory_limit)
     return int(min(filter(None, limits), default=MEMORY_LIMIT))
 
 

@@ -15,7 +15,7 @@ _URL = re.compile(r"(\w[\w+.-]+)://([^/]*)")
 
 def is_path(value: Any) -> bool:
     """Whether `value` names a file or a store."""
-    is_url = "upath" in sys.modules and isinstance(value, sys.modules["upath"].UPath)
+    is_url = isinstance(value, getattr(sys.modules.get("upath"), "UPath", ()))
     return is_url or isinstance(value, str | os.PathLike)
 
 

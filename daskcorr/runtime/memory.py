@@ -24,6 +24,9 @@ def configured() -> int | None:
     """The budget that the user set, in bytes."""
     if (given := place.task_budget()) is not None:
         return given
+    if sharers := place.users_tasks():
+        with place.as_task(None):
+            return budget() // sharers
     setting = dask.config.get("daskcorr.memory", None)
     if setting is None:
         return None
@@ -41,7 +44,7 @@ def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
     if (size := configured()) is not None:
         return size
     share = DEFAULT_SHARE * cluster.memory_limit()
-    if not local and (client := place.client()):
+    if (client := None if local else place.client()) or cluster.own_worker():
         limit = cluster.memory_limit(client)
         share = min(share, DEFAULT_SHARE * limit, max(_PAUSES_AT * limit - imports, limit / 10))
     return int(share)

@@ -1,13 +1,14 @@
 """Where the calling code is: at the top, with threads or a cluster to use, or inside a task."""
 
 import contextlib
+import inspect
 import threading
 from collections.abc import Iterator
 from typing import Any
 
 import dask
 from dask.base import named_schedulers
-from dask.local import get_sync
+from dask.local import execute_task, get_sync
 from dask.system import CPU_COUNT
 
 from daskcorr.errors import ClusterError
@@ -29,8 +30,26 @@ def as_task(budget: int | None) -> Iterator[None]:
 
 
 def in_task() -> bool:
-    """Whether this thread is running a task."""
-    return getattr(_here, "in_task", False)
+    """Whether this thread is running a task, of ours or of the user's own."""
+    return getattr(_here, "in_task", False) or users_tasks() > 0
+
+
+def users_tasks() -> int:
+    """Inside a Dask task of the user's own, how many of them can run in this process. Else 0."""
+    if getattr(_here, "in_task", False):
+        return 0
+    if worker := cluster.own_worker():
+        return int(worker.state.nthreads)
+    if threading.current_thread() is threading.main_thread():
+        return 0
+    frame = inspect.currentframe()  # Dask's threaded scheduler leaves no other sign
+    while frame and frame.f_code is not execute_task.__code__:
+        frame = frame.f_back
+    return _pool_size() if frame else 0
+
+
+def _pool_size() -> int:
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def task_budget() -> int | None:
@@ -72,7 +91,7 @@ def threads() -> int:
         or (named_schedulers.get(scheduler.lower()) if is_named else scheduler) is get_sync
     ):
         return 1
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    return _pool_size()
 
 
 def slots(*, local: bool = False) -> int:

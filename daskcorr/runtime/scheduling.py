@@ -14,6 +14,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from daskcorr import __version__
 from daskcorr.errors import ClusterError
 from daskcorr.runtime import cluster, memory, place, threads
+from daskcorr.runtime.lazy_values import with_persisted
 from daskcorr.runtime.progress import progress
 
 _MOST_FAILURES = 5
@@ -147,5 +148,5 @@ def _on_threads(
         for position, (key, item) in enumerate(zip(keys, items, strict=True))
     }
     get = get_sync if count == 1 else functools.partial(dask.threaded.get, num_workers=count)
-    get({**graph, **tasks}, keys)
+    get(with_persisted({**graph, **tasks}), keys)
     return None
