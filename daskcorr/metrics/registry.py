@@ -24,6 +24,14 @@ def unchanged(values: Array) -> Array:
     return values
 
 
+def _first_layer(sums: Array, *_: Array) -> Array:
+    return sums[0]
+
+
+def _no_totals(block: Array) -> Array:
+    return np.zeros(len(block))
+
+
 @dataclass(frozen=True)
 class Stream:
     """How a metric compares genes over more cells than memory holds, a stretch of cells at a time.
@@ -33,7 +41,8 @@ class Stream:
             `sums` of shape (layers, len(a), len(b)).
         close: `(sums, of_a, of_b)` gives what `core` would have, from the genes' `totals`.
         start: What each layer of the sums starts from.
-        affine: From the genes' moments, the shift and factor that prepare their values.
+        affine: From the genes' moments, the shift, the residue of its rounding and the factor
+            that prepare their values.
         totals: Something additive for each gene of a stretch.
         undefined: From the genes' moments, those that the metric says nothing about.
         of_products: `(products, squares_a, squares_b, moments_a, moments_b)` gives the core's
@@ -42,10 +51,10 @@ class Stream:
     """
 
     add: Callable[[Array, Array, Array], None]
-    close: Callable[[Array, Array, Array], Array] = lambda sums, *_: sums[0]
+    close: Callable[[Array, Array, Array], Array] = _first_layer
     start: tuple[float, ...] = (0.0,)
-    affine: Callable[[Moments], tuple[Array, Array]] | None = None
-    totals: Callable[[Array], Array] = lambda block: np.zeros(len(block))
+    affine: Callable[[Moments], tuple[Array, Array, Array]] | None = None
+    totals: Callable[[Array], Array] = _no_totals
     undefined: Callable[[Moments], Array] | None = None
     of_products: Callable[[Array, Array, Array, Moments, Moments], Array] | None = None
     values: str = "values"
@@ -78,6 +87,7 @@ class Metric:
             `options["n_neighbors"]` nearest by `core`.
         of_moments: Prepared profiles from the genes' moments alone, if that is all they need.
         is_trusted: Whether its tiles need no check for NaN, infinity and negative values.
+        has_units: Whether distances grow with the data, and so can leave the range of floats.
         on_device: For a GPU, the function of `kernels.tensors.cores` that does both `core` and
             `finish`, by name, with its options.
         term_seconds: Rough time for one feature of one pair, which sizes tasks.
@@ -105,6 +115,7 @@ class Metric:
     is_trusted: bool = False
     term_seconds: float = 1e-9
     on_device: tuple[str, Mapping[str, Any]] | None = None
+    has_units: bool = False
 
     def between(self, a: Array, b: Array) -> Array:
         """The tile of distances between two prepared blocks."""

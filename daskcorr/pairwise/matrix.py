@@ -1,5 +1,6 @@
 """`Distances`: a source of tiles with names and a record of how it was made."""
 
+import copy
 import html
 import uuid
 from collections.abc import Callable, Mapping
@@ -17,13 +18,14 @@ from daskcorr.pairwise import filling, on_device, sweeps
 from daskcorr.pairwise.recipes import Recipe
 from daskcorr.pairwise.sources import Selection, Source, count
 from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime.pickling import Packed
 from daskcorr.types import Array
 
 
 class Distances:
     """A labelled distance matrix whose entries are made when they are needed.
 
-    Get one from `dc.distances` or `dc.load`.
+    Get one from `dc.distances` or `dc.load`. It can be copied and pickled.
 
     Attributes:
         names: The profiles' names.
@@ -44,6 +46,20 @@ class Distances:
     ) -> None:
         self.reference_names, self.recipe = reference_names, recipe
         self._source, self.names, self.axis, self.record = source, names, axis, dict(record)
+        # How to make the source from lazy data, which a pickle prefers to carrying scratch files.
+        self._build = None if isinstance(source, Source) else source
+
+    def __getstate__(self) -> Packed:
+        packed = Packed(vars(self))
+        if self._build and packed.has_files:
+            return Packed({**vars(self), "_source": self._build})
+        return packed
+
+    def __copy__(self) -> "Distances":
+        return _with_state(vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Distances":
+        return _with_state(copy.deepcopy(vars(self), memo))
 
     @property
     def source(self) -> Source:
@@ -120,10 +136,11 @@ class Distances:
         chosen = np.arange(len(self))[_selection(indices, self.names)]
         if not len(chosen):
             raise InputError("take needs at least one profile")
-        ready = isinstance(self._source, Source)
-        source = self.source.take(chosen) if ready else partial(_taken, self, chosen)
-        recipe = self.recipe and self.recipe.take(chosen)
-        return Distances(source, self.names[chosen], self.axis, self.record, recipe=recipe)
+        build, recipe = partial(_taken, self, chosen), self.recipe and self.recipe.take(chosen)
+        taken = Distances(build, self.names[chosen], self.axis, self.record, recipe=recipe)
+        if isinstance(self._source, Source):
+            taken._source, taken._build = build(), self._build and build
+        return taken
 
     def sweep(self, reducer: sweeps.Reducer) -> Array:
         """Fold every column of the matrix with `reducer`, in parallel, holding only tiles."""
@@ -202,6 +219,12 @@ def _selection(chosen: Any, names: pd.Index) -> Selection:
 
 
 _USE_TILES = "use dc.save or to_xarray, which go by tiles"
+
+
+def _with_state(state: Mapping[str, Any]) -> Distances:
+    twin = object.__new__(Distances)
+    vars(twin).update(state)
+    return twin
 
 
 def _taken(whole: Distances, chosen: Array) -> Source:

@@ -46,7 +46,11 @@ def require_scratch(nbytes: float, what: str) -> None:
 
 
 class Scratch:
-    """A private folder that lasts as long as this object does, in the process that made it."""
+    """A private folder that lasts as long as this object does, in the process that made it.
+
+    Its pickle only points to the folder, which suits a job's workers. `runtime.pickling` makes
+    pickles that outlast it.
+    """
 
     def __init__(self, nbytes: float, what: str) -> None:
         prefix = f"daskcorr-{socket.gethostname()}-"
@@ -62,12 +66,19 @@ class Scratch:
             (self._folder / "new").rename(self._folder / _LOCK)
         weakref.finalize(self, _release, held, os.getpid())
 
+    def __deepcopy__(self, _: Any) -> "Scratch":
+        return self  # files are written once, so a copy may share them, and must keep them
+
     def __truediv__(self, name: Any) -> Path:
         if not self._folder.is_dir():
             raise InputError(
                 f"the scratch folder {self._folder} is gone, or workers cannot see it; {_ELSEWHERE}"
             )
         return self._folder / str(name)
+
+    def files(self) -> list[Path]:
+        """The files that have been written in it."""
+        return [path for path in (self / "").iterdir() if path.is_file() and path.name != _LOCK]
 
 
 def _release(held: contextlib.ExitStack, owner: int) -> None:
