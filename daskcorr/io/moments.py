@@ -13,7 +13,10 @@ from daskcorr.types import Array
 
 @dataclass(frozen=True)
 class Moments:
-    """Statistics of each column over `n` rows. `squares` sums the squared deviations."""
+    """Statistics of each column over `n` rows. `squares` sums the squared deviations.
+
+    `residue` is what rounding took from `mean`, which matters for a gene that is nearly constant.
+    """
 
     n: int
     mean: Array
@@ -21,6 +24,7 @@ class Moments:
     low: Array
     high: Array
     nonzero: Array
+    residue: Array
 
     @classmethod
     def of(cls, block: Array) -> "Moments":
@@ -31,15 +35,19 @@ class Moments:
             found = columns.dense_moments(block)
         return cls(block.shape[0], *found)
 
+    @np.errstate(over="ignore")  # not every reader needs `squares`, and those who do check it
     def __add__(self, other: "Moments") -> "Moments":
-        n, step = self.n + other.n, other.mean - self.mean
+        n, step = self.n + other.n, (other.mean - self.mean) + (other.residue - self.residue)
+        move = self.residue + step * (other.n / n)
+        mean = self.mean + move
         return Moments(
             n,
-            self.mean + step * (other.n / n),
+            mean,
             self.squares + other.squares + step**2 * (self.n * other.n / n),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
             self.nonzero + other.nonzero,
+            (self.mean - mean) + move,
         )
 
     def __getitem__(self, genes: Array) -> "Moments":
@@ -49,6 +57,11 @@ class Moments:
     def is_constant(self) -> Array:
         """Decided on the range, which rounding does not blur."""
         return self.low == self.high
+
+    @property
+    def magnitude(self) -> Array:
+        """The largest absolute value."""
+        return np.maximum(-self.low, self.high)
 
     @property
     def variance(self) -> Array:

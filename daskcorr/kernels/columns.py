@@ -8,9 +8,10 @@ from daskcorr.types import Array
 
 @kernel
 def dense_moments(block: Array) -> Array:
-    """Rows of each column's mean, squared deviations, least and greatest value, and non-zeros."""
+    """The fields of `io.moments.Moments` for each column, one a row."""
     n, width = block.shape
-    mean, squares, stored = np.zeros(width), np.zeros(width), np.zeros(width)
+    mean, squares = np.zeros(width), np.zeros(width)
+    stored, residue = np.zeros(width), np.zeros(width)
     low, high = np.full(width, np.inf), np.full(width, -np.inf)
     for i in range(n):
         for j in range(width):
@@ -21,8 +22,14 @@ def dense_moments(block: Array) -> Array:
         mean[j] /= n
     for i in range(n):
         for j in range(width):
-            squares[j] += (block[i, j] - mean[j]) ** 2
-    return np.stack((mean, squares, low, high, stored))
+            gap = block[i, j] - mean[j]
+            squares[j] += gap * gap
+            residue[j] += gap
+    for j in range(width):
+        residue[j] /= n
+        if squares[j] < np.inf:
+            squares[j] = max(squares[j] - n * residue[j] ** 2, 0.0)
+    return np.stack((mean, squares, low, high, stored, residue))
 
 
 @kernel
@@ -39,7 +46,7 @@ def sparse_moments(data: Array, indices: Array, n: int, width: int) -> Array:
         found[j, 1] += gap * gap
         found[j, 2], found[j, 3] = min(found[j, 2], x), max(found[j, 3], x)
         found[j, 4] += 1
-    result = np.zeros((5, width))
+    result = np.zeros((6, width))
     for gene in range(width):
         total, squares, low, high, stored, origin = found[gene, :6]
         if stored:
@@ -49,13 +56,22 @@ def sparse_moments(data: Array, indices: Array, n: int, width: int) -> Array:
             result[1, gene] = squares + centre * centre * (stored * (n - stored) / n)
             result[2, gene] = low if stored == n else min(low, 0)
             result[3, gene] = high if stored == n else max(high, 0)
+            mean = result[0, gene]
+            result[5, gene] = ((origin - mean) * stored + total - mean * (n - stored)) / n
     return result
 
 
 @kernel
-def rescaled(block: Array, left: int, shift: Array, factor: Array, out: Array) -> None:
-    """Fill `out` with the columns from `left` on, each less its shift and times its factor."""
+def rescaled(
+    block: Array, left: int, shift: Array, residue: Array, factor: Array, out: Array
+) -> None:
+    """Fill `out` with the columns from `left` on, each less both shifts and times its factor."""
+    has_residue = residue.any()
     for i in range(len(out)):
         source, target = block[i, left:], out[i]
-        for j in range(len(target)):
-            target[j] = (source[j] - shift[j]) * factor[j]
+        if has_residue:
+            for j in range(len(target)):
+                target[j] = (source[j] - shift[j] - residue[j]) * factor[j]
+        else:
+            for j in range(len(target)):
+                target[j] = (source[j] - shift[j]) * factor[j]

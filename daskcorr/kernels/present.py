@@ -49,11 +49,12 @@ def _rank(x: Array, kept: Array, out: Array) -> None:
 def _biweight(x: Array, kept: Array, out: Array) -> None:
     """Deviations from the median, weighted down to nothing at nine MADs; Pearson's if that is 0."""
     n = len(kept)
-    median = (np.float64(x[kept[(n - 1) // 2]]) + x[kept[n // 2]]) / 2
+    origin = np.float64(x[kept[(n - 1) // 2]])  # the median itself may fall between two floats
+    median = (x[kept[n // 2]] - origin) / 2
     down, up, previous, deviation = (n - 1) // 2, (n - 1) // 2 + 1, 0.0, 0.0
     for _ in range(n // 2 + 1):  # the deviations in ascending order, from both sides of the median
-        below = median - x[kept[down]] if down >= 0 else np.inf
-        above = x[kept[up]] - median if up < n else np.inf
+        below = median - (x[kept[down]] - origin) if down >= 0 else np.inf
+        above = x[kept[up]] - origin - median if up < n else np.inf
         previous, deviation = deviation, min(below, above)
         down, up = down - (below <= above), up + (below > above)
     mad = deviation if n % 2 else (previous + deviation) / 2
@@ -61,8 +62,8 @@ def _biweight(x: Array, kept: Array, out: Array) -> None:
         _centre(x, kept, out)
         return
     for k in kept:
-        u = (x[k] - median) / (9 * mad)
-        out[k] = u * max(1 - u * u, 0.0) ** 2
+        u = min(max((x[k] - origin - median) / (9 * mad), -1.0), 1.0)
+        out[k] = u * (1 - u * u) ** 2
 
 
 @kernel
@@ -95,11 +96,30 @@ def _ratio(product: float, first: float, second: float) -> float:
     return min(max(product / np.sqrt(first * second), -1.0), 1.0) if first * second > 0 else 0.0
 
 
-@borrowing_kernel
-def _cosine(u: Array, v: Array) -> float:
+@inlined
+def _products(u: Array, v: Array) -> tuple[float, float, float]:
     product = first = second = 0.0
     for k in range(len(u)):
         product, first, second = product + u[k] * v[k], first + u[k] * u[k], second + v[k] * v[k]
+    return product, first, second
+
+
+@borrowing_kernel
+def _scale_to_one(u: Array) -> None:
+    largest = 0.0
+    for k in range(len(u)):
+        largest = max(largest, abs(u[k]))
+    for k in range(len(u) if largest else 0):
+        u[k] /= largest
+
+
+@borrowing_kernel
+def _cosine(u: Array, v: Array) -> float:
+    product, first, second = _products(u, v)
+    if not (1e-140 < first < 1e140 and 1e-140 < second < 1e140):  # their product must be a float
+        _scale_to_one(u)
+        _scale_to_one(v)
+        product, first, second = _products(u, v)
     return _ratio(product, first, second)
 
 

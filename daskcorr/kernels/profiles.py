@@ -53,16 +53,30 @@ def unit_rows(block: Array, centre: bool) -> Array:
 
 
 @kernel
-def mean_and_sd(block: Array) -> Array:
-    """Each row's mean, and its standard deviation with n as the divisor."""
+def mean_and_sd(block: Array, origin: float) -> Array:
+    """Each row's mean less `origin`, and its standard deviation with n as the divisor."""
     result, row = np.empty((len(block), 2)), np.empty(block.shape[1])
     for i in range(len(block)):
         for k in range(len(row)):
-            row[k] = block[i, k]
+            row[k] = block[i, k] - origin
         mean = _sum(row) / len(row)
         for k in range(len(row)):
             row[k] -= mean
         result[i, 0], result[i, 1] = mean, np.sqrt(_sum_of_squares(row) / len(row))
+    return result
+
+
+@kernel
+def magnitudes_up_to(block: Array, enough: float) -> Array:
+    """Each row's largest absolute value, or the first that is at least `enough`."""
+    result = np.empty(len(block))
+    for i in range(len(block)):
+        largest = 0.0
+        for k in range(block.shape[1]):
+            largest = max(largest, abs(block[i, k]))
+            if largest >= enough:
+                break
+        result[i] = largest
     return result
 
 

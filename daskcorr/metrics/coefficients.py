@@ -8,6 +8,7 @@ import numpy as np
 
 from daskcorr.io.moments import Moments
 from daskcorr.kernels import bits, cores, correlation, present, profiles
+from daskcorr.metrics import magnitudes
 from daskcorr.metrics.registry import Stream
 from daskcorr.types import Array
 
@@ -88,9 +89,10 @@ def _flat(moments: Moments, *, centre: bool) -> Array:
     return moments.is_constant if centre else moments.is_constant & (moments.low == 0)
 
 
-def _standardising(moments: Moments, *, centre: bool) -> tuple[Array, Array]:
-    size = np.maximum(-moments.low, moments.high) if not centre else moments.high - moments.low
-    return moments.mean * centre, 1 / np.where(size > 0, size, np.inf)
+def _standardising(moments: Moments, *, centre: bool) -> tuple[Array, Array, Array]:
+    size = moments.high - moments.low if centre else moments.magnitude
+    residue = moments.residue * (centre & (np.abs(moments.residue) > 1e-12 * size))
+    return moments.mean * centre, residue, 1 / np.where(size > 0, size, np.inf)
 
 
 def _add_products(sums: Array, a: Array, b: Array) -> None:
@@ -123,8 +125,10 @@ def _of_products(
     gap = gaps(products * np.outer(*scales), signed)
     error = np.sqrt(np.outer(*losses)) * (2e-16 * a.n**0.5)
     gap[gap < error] = 0
-    if error.max() > 2.5e-11:  # the root of anything less is within the promised precision
+    if not error.max() <= 2.5e-11:  # the root of anything less is within the promised precision
         gap[(error > 2.5e-11) & (error > 1e-5 * np.sqrt(gap))] = np.nan
+    gap[magnitudes.has_no_squares(a.magnitude)] = np.nan
+    gap[:, magnitudes.has_no_squares(b.magnitude)] = np.nan
     return gap
 
 

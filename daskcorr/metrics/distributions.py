@@ -9,7 +9,8 @@ from daskcorr.errors import InputError, one_of
 from daskcorr.io.moments import Moments
 from daskcorr.io.survey import Survey
 from daskcorr.kernels import entropy, profiles
-from daskcorr.metrics.geometric import keep_differences, sum_of_differences, sum_of_squares
+from daskcorr.metrics.geometric import sum_of_differences, sum_of_squares
+from daskcorr.metrics.magnitudes import keep_differences
 from daskcorr.metrics.registry import Metric, Stream, square_root
 from daskcorr.types import Array
 
@@ -33,12 +34,23 @@ def _with_p(metric: Metric) -> Metric:
     return replace(metric, core=_mean_square, finish=square_root, is_euclidean=True, on_device=core)
 
 
-def _mean_and_sd(block: Array) -> Array:
-    return profiles.mean_and_sd(block)
+def _mean_and_sd(block: Array, origin: float = 0.0) -> Array:
+    return profiles.mean_and_sd(block, origin)
 
 
-def _from_moments(moments: Moments) -> Array:
-    return np.column_stack([moments.mean, np.sqrt(moments.squares / moments.n)])
+def _from_moments(moments: Moments, origin: float = 0.0) -> Array:
+    mean = moments.mean - origin + moments.residue
+    return np.column_stack([mean, np.sqrt(moments.squares / moments.n)])
+
+
+def _from_the_data(metric: Metric, survey: Survey) -> Metric:
+    """Count means from the value nearest zero, so that a narrow range keeps its digits."""
+    origin = min(max(0.0, survey.low), survey.high)
+    return replace(
+        keep_differences(metric, survey),
+        prepare=partial(_mean_and_sd, origin=origin),
+        of_moments=partial(_from_moments, origin=origin),
+    )
 
 
 def _shares(block: Array) -> Array:
@@ -63,9 +75,9 @@ def _divergences(a: Array, b: Array) -> Array:
     return np.minimum(_divergence_sums(a, b) / a.shape[1], 1)
 
 
-def _sharing(moments: Moments) -> tuple[Array, Array]:
+def _sharing(moments: Moments) -> tuple[Array, Array, Array]:
     empty = moments.high == 0
-    return -1.0 * empty, 0.5 / np.where(empty, 1, moments.mean)
+    return -1.0 * empty, np.zeros(len(empty)), 0.5 / np.where(empty, 1, moments.mean)
 
 
 def _add_divergences(sums: Array, a: Array, b: Array) -> None:
@@ -109,6 +121,7 @@ METRICS = [
         configure=_with_p,
         adapt=keep_differences,
         on_device=("manhattan", {"mean": True}),
+        has_units=True,
         term_seconds=5e-11,
     ),
     Metric(
@@ -121,6 +134,8 @@ METRICS = [
         is_metric=True,
         is_euclidean=True,
         needs_float64=True,
+        has_units=True,
+        adapt=_from_the_data,
         on_device=("euclidean", {}),
         term_seconds=0,
     ),

@@ -7,23 +7,14 @@ import numpy as np
 
 from daskcorr.errors import whole_number
 from daskcorr.io.moments import Moments
-from daskcorr.io.survey import Survey
 from daskcorr.kernels import bits, cores, extremes
+from daskcorr.metrics.magnitudes import keep_differences
 from daskcorr.metrics.missing import packed_flags
 from daskcorr.metrics.registry import Metric, Stream, square_root
 from daskcorr.types import Array
 
 sum_of_squares = partial(cores.pair_sums, cores.SQUARES)
 sum_of_differences = partial(cores.pair_sums, cores.DIFFERENCES)
-
-
-def keep_differences(metric: Metric, survey: Survey) -> Metric:
-    """Work in float64 where float32 would lose digits of the input, or its squares' range."""
-    safe = survey.exact_in_float32 and 1e-8 < survey.magnitude < 1e15
-    may_overflow = survey.magnitude * survey.length > 1e37
-    return replace(
-        metric, needs_float64=not safe, is_trusted=metric.is_trusted and not may_overflow
-    )
 
 
 def _add(term: int, sums: Array, a: Array, b: Array) -> None:
@@ -95,6 +86,7 @@ EUCLIDEAN = Metric(
     stream=Stream(partial(_add, cores.SQUARES), of_products=_squares_of_products),
     term_seconds=3e-11,
     on_device=("euclidean", {}),
+    has_units=True,
 )
 METRICS = [
     EUCLIDEAN,
@@ -106,6 +98,7 @@ METRICS = [
         adapt=keep_differences,
         stream=Stream(partial(_add, cores.DIFFERENCES)),
         on_device=("manhattan", {}),
+        has_units=True,
         term_seconds=5e-11,
     ),
     Metric(
@@ -116,6 +109,7 @@ METRICS = [
         adapt=keep_differences,
         stream=Stream(_widen, _range_of, start=(-np.inf, np.inf)),
         on_device=("tropical", {}),
+        has_units=True,
         term_seconds=5e-11,
     ),
     Metric(

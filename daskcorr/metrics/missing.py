@@ -39,6 +39,7 @@ def _undefined(coefficient: Coefficient, block: Array) -> Array:
     return coefficient.undefined(block) | too_few
 
 
+@np.errstate(over="ignore")  # such a row becomes zeros, and its pairs are done one by one
 def _unit_rows(block: Array, centre: bool) -> Array:
     """Rows of length 1 over their own values, so that sums over shared ones rarely cancel."""
     values, there = block.astype(np.float64), ~np.isnan(block)

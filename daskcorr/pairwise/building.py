@@ -18,7 +18,7 @@ from daskcorr.io.names import AXES, NOUNS, is_unnamed
 from daskcorr.io.staging import SMALL_BYTES, staged
 from daskcorr.io.stores import digest
 from daskcorr.io.table import Table
-from daskcorr.metrics import Metric, get_metric
+from daskcorr.metrics import Metric, get_metric, magnitudes
 from daskcorr.metrics.missing import too_few_shared
 from daskcorr.metrics.registry import PRECOMPUTED
 from daskcorr.pairwise import on_device, routes, streamed
@@ -126,6 +126,7 @@ def _source(
         is_streamed = expected.kind in (routes.STREAMED, routes.SUMMARISED)
         table = staged(table, load=not is_streamed or table.nbytes <= SMALL_BYTES)
     survey = replace(table.survey, length=table.shape[axis == "obs"])
+    magnitudes.require_summable(survey.magnitude)
     metric = metric.adapt(metric, survey) if metric.adapt else metric
     if device:
         on_device.require_core(metric)
@@ -152,22 +153,27 @@ def _source(
     if route.kind == routes.STREAMED and (stream := metric.stream):
         table = streamed.ranked(table) if stream.values == "ranks" else table
         moments = gene_moments(table)
+        largest = moments.magnitude
         undefined = stream.undefined(moments) if stream.undefined else np.zeros(route.n, bool)
         source = streamed.Streamed(table, moments, metric, route, facts(undefined), dtype)
     elif route.kind == routes.SUMMARISED and metric.of_moments:
-        profiles = metric.of_moments(gene_moments(table))
+        moments = gene_moments(table)
+        profiles, largest = metric.of_moments(moments), moments.magnitude
         source = Computed(metric, profiles, route, facts(np.zeros(route.n, bool)), dtype)
     else:
         profiles, found = prepare(table, axis, metric, route)
+        largest = found.magnitude
         if not metric.is_trusted:  # a user's function can change and keep its name
             few = profiles[slice(0, min(route.n, 8))]
             fingerprint = digest(fingerprint, np.asarray(metric.between(few, few)))
         if not quiet:
             _check_findings(found, metric, names(), route.length)
         source = Computed(metric, profiles, route, facts(found.undefined), dtype)
+    if careful := magnitudes.for_faint_profiles(metric, largest, dtype):
+        return _source(table, axis, careful, dtype, device, quiet=quiet)
     if device and isinstance(source, Computed):
         source = on_device.OnDevice(source, device)
-    return Geodesic(source, metric.options["n_neighbors"], dtype) if metric.over_graph else source
+    return Geodesic(source, metric, dtype) if metric.over_graph else source
 
 
 def _check_findings(found: Findings, metric: Metric, names: pd.Index, length: int) -> None:

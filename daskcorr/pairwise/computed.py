@@ -4,8 +4,7 @@ import copy
 
 import numpy as np
 
-from daskcorr.errors import InputError
-from daskcorr.metrics import Metric
+from daskcorr.metrics import Metric, magnitudes
 from daskcorr.pairwise.routes import COPIES_IN_A_TILE, Route
 from daskcorr.pairwise.sources import Facts, Selection, Source, View, count, part, zero_diagonal
 from daskcorr.runtime import memory, tiling
@@ -49,14 +48,11 @@ class Computed(Source):
 
     def between(self, a: Array, b: Array, rows: Selection, cols: Selection) -> Array:
         """The tile of the profiles `a` and `b`, which are those at `rows` and `cols`."""
-        tile = np.ascontiguousarray(self.metric.between(a, b), self.dtype)
+        is_trusted = self.metric.is_trusted
+        dtype = self.dtype if is_trusted or not self.metric.has_units else None
+        tile = np.ascontiguousarray(self.metric.between(a, b), dtype)
         zero_diagonal(tile, rows, cols)
-        if not self.metric.is_trusted and not 0 <= tile.min() <= tile.max() < np.inf:
-            raise InputError(
-                f"{self.metric.name} gave a distance that is NaN, negative or too large for "
-                f"{self.dtype}; check the metric, or scale the data down"
-            )
-        return tile
+        return tile if is_trusted else magnitudes.checked(self.metric, tile, self.dtype)
 
     def view(self, rows: Selection, cols: Selection) -> View:
         return _Gathered(self, rows, cols)

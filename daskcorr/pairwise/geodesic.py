@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from daskcorr.kernels import graphs, squares
+from daskcorr.metrics import Metric, magnitudes
 from daskcorr.pairwise import nearest, spanning
 from daskcorr.pairwise.sources import Selection, Source, count, positions
 from daskcorr.runtime import memory, place
@@ -19,11 +20,14 @@ class Geodesic(Source):
     by_passes = True
     pair_seconds = PAIR_SECONDS
 
-    def __init__(self, direct: Source, n_neighbors: int, dtype: Array) -> None:
+    def __init__(self, direct: Source, metric: Metric, dtype: Array) -> None:
         super().__init__(direct.facts, dtype)
-        ends, lengths = _edges(direct, min(n_neighbors, self.n - 1))
+        ends, lengths = _edges(direct, min(metric.options["n_neighbors"], self.n - 1))
+        self.metric = metric
+        longest = float(lengths.max(initial=0)) * self.n
+        self.may_overflow = longest > float(np.finfo(dtype).max)
         # With lengths on a grid, every sum is exact, and a path has one length from either end.
-        grid = 2.0 ** (math.frexp(lengths.max(initial=0) * self.n)[1] - 52)
+        grid = 2.0 ** (math.frexp(longest)[1] - 52)
         lengths = np.round(lengths.astype(np.float64) / grid) * grid
         starts, ends = ends.T.ravel(), ends.T[::-1].ravel()
         _, first = np.unique(starts * self.n + ends, return_index=True)
@@ -46,7 +50,7 @@ class Geodesic(Source):
             return squares.transposed(self.tile(cols, rows))
         tile = np.empty((count(rows), count(cols)), self.dtype)
         graphs.shortest_paths(self.graph, positions(rows), positions(cols), tile)
-        return tile
+        return magnitudes.checked(self.metric, tile, self.dtype) if self.may_overflow else tile
 
 
 def _edges(direct: Source, k: int) -> tuple[Array, Array]:

@@ -55,6 +55,9 @@ def precomputed(
         )
     if survey.low < -slack:
         raise InputError(f"distances cannot be negative: {entry(*divmod(int(matrix.argmin()), n))}")
+    least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
+    if matrix.dtype != dtype and (0 < survey.high < least or survey.high > most):
+        raise InputError(f"{dtype} cannot hold distances of {survey.high:.0e}; use float64")
     bands = tiling.spans(n, 512)
     gap, i, j = max(run(_asymmetry, bands, matrix, local=True, label="checking"))
     if gap > slack:

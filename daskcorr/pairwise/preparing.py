@@ -9,7 +9,9 @@ from daskcorr.io import blocks
 from daskcorr.io.rows import DiskRows
 from daskcorr.io.staging import gene_panels
 from daskcorr.io.table import Table
+from daskcorr.kernels.profiles import magnitudes_up_to
 from daskcorr.metrics import Metric
+from daskcorr.metrics.magnitudes import FAINT
 from daskcorr.metrics.missing import packed_flags
 from daskcorr.pairwise.routes import ON_DISK, Route
 from daskcorr.runtime import place, tiling
@@ -20,11 +22,15 @@ _CACHED_VALUES = 2**16
 
 
 class Findings(NamedTuple):
-    """For each profile: is it undefined, does it fail `Metric.refuses`, which values has it."""
+    """For each profile: is it undefined, does it fail `Metric.refuses`, which values has it.
+
+    `magnitude` is its largest absolute value, if that is faint and the metric has units.
+    """
 
     undefined: Array
     refused: Array
     presence: Array
+    magnitude: Array
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ class _Preparer:
             metric.undefined(piece) if metric.undefined else none,
             metric.refuses[0](ready) if metric.refuses else none,
             packed_flags(~np.isnan(piece)) if self.has_missing else none,
+            magnitudes_up_to(piece, FAINT) if metric.has_units else none,
         )
 
 

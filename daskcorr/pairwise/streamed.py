@@ -12,6 +12,7 @@ from daskcorr.io.moments import Moments
 from daskcorr.io.table import Table
 from daskcorr.kernels import columns, squares
 from daskcorr.kernels import sparse as kernels
+from daskcorr.metrics import magnitudes
 from daskcorr.metrics.registry import Metric, Stream
 from daskcorr.pairwise.routes import SPARSE_UP_TO, Route
 from daskcorr.pairwise.sources import Facts, Selection, Source, count, part, zero_diagonal
@@ -45,7 +46,10 @@ class Streamed(Source):
         assert metric.stream
         self.reader = staging.reader_of(table)
         self.stream: Stream = metric.stream
-        self.finish, self.moments, self.working = metric.finish, moments, route.dtype
+        if self.stream.affine:  # it scales each gene by its own size
+            sizes = moments.magnitude
+            magnitudes.require_summable(sizes.min(where=sizes > 0, initial=1))
+        self.metric, self.moments, self.working = metric, moments, route.dtype
         self.is_local, self.pair_seconds = not table.is_lazy, route.pair_seconds
         density = moments.nonzero.mean() / moments.n
         self.is_sparse = table.is_sparse and self.stream.of_products and density <= SPARSE_UP_TO
@@ -59,6 +63,7 @@ class Streamed(Source):
         side = math.isqrt(memory.allowance(wanted**2 * each, 0.4) // each) // unit * unit
         return (max(side, unit),) * 2
 
+    @np.errstate(over="ignore", invalid="ignore")  # what overflows is done again, or refused
     def tile(self, rows: Selection, cols: Selection) -> Array:
         (down, row_order), (across, col_order) = _distinct(rows), _distinct(cols)
         same = isinstance(down, slice) and isinstance(across, slice) and down == across
@@ -69,6 +74,10 @@ class Streamed(Source):
         if self.is_sparse and np.isnan(tile.max()):
             self._redo_cancelled(tile, down, across)
         return np.ascontiguousarray(tile[row_order][:, col_order])
+
+    def _finished(self, core: Array) -> Array:
+        tile = self.metric.finish(core)
+        return tile if self.metric.is_trusted else magnitudes.checked(self.metric, tile, self.dtype)
 
     def _redo_cancelled(self, tile: Array, rows: Selection, cols: Selection) -> None:
         i, j = (np.flatnonzero(np.isnan(tile.max(axis=axis))) for axis in (1, 0))
@@ -104,22 +113,23 @@ class Streamed(Source):
                 stream.add(pair, ready[0][i], ready[-1][j])
         tile = np.zeros((count(rows), count(cols)), self.dtype)
         for (i, j), pair in sums.items():
-            tile[spans[0][i], spans[-1][j]] = self.finish(
+            tile[spans[0][i], spans[-1][j]] = self._finished(
                 stream.close(pair, totals[0][i], totals[-1][j])
             )
         return tile
 
-    def _affine(self, genes: Selection) -> tuple[Array, Array]:
+    def _affine(self, genes: Selection) -> tuple[Array, Array, Array]:
         if self.stream.affine:
             return self.stream.affine(self.moments[genes])
-        return np.zeros(count(genes)), np.ones(count(genes))
+        return np.zeros(count(genes)), np.zeros(count(genes)), np.ones(count(genes))
 
-    def _prepared(self, values: Array, span: slice, shift: Array, factor: Array) -> Array:
+    def _prepared(self, values: Array, span: slice, *affine: Array) -> Array:
         """The columns `span` of a stretch, one gene a row."""
         ready, left = np.empty((values.shape[0], tiling.size(span)), self.working), span.start
         if sparse.issparse(values):
             values, left = blocks.columns(span, values).toarray(), 0
-        columns.rescaled(values, left, shift[span], factor[span], ready)
+        shift, residue, factor = (step[span] for step in affine)
+        columns.rescaled(values, left, shift, residue, factor, ready)
         return squares.transposed(ready)
 
     def _sparse_pass(self, rows: Selection, cols: Selection, same: bool) -> Array:
@@ -144,7 +154,9 @@ class Streamed(Source):
                 products[down, across], of_rows[down], of_cols[across], *moments
             )
             cancelled = np.isnan(core)
-            tile[down, across] = np.where(cancelled, np.nan, self.finish(core))
+            core[cancelled] = 0
+            tile[down, across] = self._finished(core)
+            tile[down, across][cancelled] = np.nan
         return tile
 
 
