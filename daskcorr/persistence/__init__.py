@@ -10,6 +10,7 @@ from daskcorr.errors import InputError, whole_number
 from daskcorr.igtd import tensors
 from daskcorr.pairwise import stored
 from daskcorr.pairwise.matrix import Distances
+from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.locations import located
 from daskcorr.store import columns, datasets, guard, stores
 from daskcorr.types import PathLike
@@ -34,7 +35,7 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | N
             source, thing.labels, thing.axis, record, path, side=side, overwrite=overwrite
         )
     else:
-        datasets.write(*_as_dataset(thing), path=path, overwrite=overwrite)
+        datasets.write(*_as_dataset(computed(thing)), path=path, overwrite=overwrite)
 
 
 def load(path: PathLike) -> Any:
