@@ -189,8 +189,8 @@ def _run(
     features = draws.recipe.table.nbytes if draws.recipe else 0
     needed = replicate_bytes(outcome.method, source.n, k, source.dtype, features)
     resident = source.nbytes if isinstance(source, InMemory) else source.resident_bytes
-    turns = None if is_serial else room(outcome.method, needed, resident)
     is_serial = size**2 * max(pair, 2e-9) < _WORTH_THREADS and not place.client()
+    turns = None if is_serial else room(outcome.method, needed, resident)
     with place.as_task(memory.configured()) if is_serial else contextlib.nullcontext():
         run(
             _batch_in_turn,

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -11,6 +10,7 @@ from daskcorr import plot
 from daskcorr.io.text import named_rows
 from daskcorr.report import methods
 from daskcorr.report.page import Picture, Section, Summary
+from daskcorr.runtime.lazy_values import computed
 
 
 def by_gene(result: xr.Dataset) -> pd.DataFrame:
@@ -24,7 +24,7 @@ def by_sample(result: xr.Dataset) -> Iterator[pd.DataFrame]:
     values = result["eigengenes"].data
     titles = [f"module_{number}" for number in range(values.shape[1])]
     return named_rows(
-        result.get_index("obs"), lambda at: pd.DataFrame(np.asarray(values[at]), columns=titles)
+        result.get_index("obs"), lambda at: pd.DataFrame(computed(values[at]), columns=titles)
     )
 
 

@@ -69,7 +69,7 @@ def whole(*, local: bool = False, imports: float = IMPORTS) -> int:
     if (size := _setting()) is not None:
         return size
     share = DEFAULT_SHARE * cluster.memory_limit()
-    if not local and (client := place.client()):
+    if (client := None if local else place.client()) or cluster.own_worker():
         limit = cluster.memory_limit(client)
         share = min(share, DEFAULT_SHARE * limit, max(_PAUSES_AT * limit - imports, limit / 10))
     return int(share)
@@ -82,7 +82,8 @@ def set_aside(nbytes: float) -> Any:
 
 def configured() -> int | None:
     """`budget`, if the user set one or this task was given one."""
-    return None if place.task_budget() is None and _setting() is None else budget()
+    is_given = place.task_budget() is not None or place.users_tasks() or _setting() is not None
+    return budget() if is_given else None
 
 
 def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
@@ -91,7 +92,8 @@ def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
         return given
     size = whole(local=local, imports=imports)
     is_workers = not local and _setting() is None and size < whole(local=True)
-    return Share.of(size, size - (0 if is_workers else dask.config.get(_ASIDE, 0)))
+    free = Share.of(size, size - (0 if is_workers else dask.config.get(_ASIDE, 0)))
+    return free // max(place.users_tasks(), 1)
 
 
 def task_share(*, local: bool = False, imports: float = IMPORTS) -> int:
