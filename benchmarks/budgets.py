@@ -29,7 +29,8 @@ def _words(line, n, files):
     return [job, *inputs, *(sheet(n) if word == "SHEET" else word for word in flags)]
 
 
-def _run(line, n, files):
+def run(line, n, files):
+    """The seconds and the whole peak of a command on n cells."""
     with tempfile.TemporaryDirectory(dir=memory.DATA) as folder:
         return memory.command(*_words(line, n, files), "-o", Path(folder, "out"))
 
@@ -43,8 +44,8 @@ def _planned(line, n, files):
 def measured(line, n, *files):
     """The row of a command on n cells, and the ratio of `plan`'s figure to its peak."""
     # The first of the tiny runs may compile.
-    tiny = min(_run(line, TINY, files)[1] for _ in range(2))
-    seconds, peak = _run(line, n, files)
+    tiny = min(run(line, TINY, files)[1] for _ in range(2))
+    seconds, peak = run(line, n, files)
     peak, ratio = peak - tiny, None
     notes = f"{memory.peak(peak)} above a tiny job's {readable(tiny)}"
     if line.split()[0] in ("cluster", "neighbors", "distances"):

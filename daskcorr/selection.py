@@ -82,6 +82,8 @@ def choose_k(
     ks = partitions.ascending(ks, least=2)
     points, random_state = partitions.defined_profiles(distances), seed(random_state)
     check_choice(ks, len(points), criterion)
+    what = f"keeping the labels of {len(points):,} profiles for {len(ks):,} values of k"
+    memory.require(choice_bytes(ks, len(points)), what, "try fewer values")
     ks = list(ks)
     if method in linkage.METHODS:
         linkage.check_method(method, distances.metric, distances.is_euclidean)
@@ -162,8 +164,6 @@ def check_choice(ks: Sequence[int], n: int, criterion: str) -> None:
     whole_number("k", ks[0], least=2)
     if ks[-1] >= n:
         raise InputError(f"k must be below the {n:,} profiles to be scored, not {ks[-1]}")
-    what = f"keeping the labels of {n:,} profiles for {len(ks):,} values of k"
-    memory.require(choice_bytes(ks, n), what, "try fewer values")
 
 
 def choice_bytes(ks: Sequence[int], n: int) -> int:

@@ -122,9 +122,7 @@ def replicate_bytes(method: str, n: int, k: int, dtype: Array, features: int = 0
     """
     if method in linkage.METHODS:
         return agglomeration.bytes_with_matrix(n, n, dtype.itemsize) + 2 * features
-    sizes = n, min(n, pam.FAST_UP_TO)  # a small draw may get a method that needs more
-    most = max(pam.needed_bytes(pam.resolved(method, size, k), size, k, dtype) for size in sizes)
-    return most + _DRAW_BYTES * n + 2 * features
+    return pam.most_bytes(method, n, k, dtype) + _DRAW_BYTES * n + 2 * features
 
 
 def room(method: str, each: int, resident: float) -> tuple[int, int] | None:

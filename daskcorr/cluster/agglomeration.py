@@ -49,11 +49,13 @@ def _fits(source: Source, merges: Merges) -> bool:
     return matrix_fits(merges.left, merges.n, source.dtype.itemsize, source.resident_bytes)
 
 
-def least_memory(n: int) -> int:
-    """What a tree of n profiles needs with no matrix. Less than that is refused."""
-    needed = n * 2 * (PROFILE_BYTES + 2 * _ENTRY_BYTES)
-    memory.require(needed, f"a tree of {n:,} profiles", WAY_OUT)
-    return needed
+def least_bytes(n: int) -> int:
+    """What a tree of n profiles needs with no matrix."""
+    return n * 2 * (PROFILE_BYTES + 2 * _ENTRY_BYTES)
+
+
+def _require_room(n: int) -> None:
+    memory.require(least_bytes(n), f"a tree of {n:,} profiles", WAY_OUT)
 
 
 def sweeping_bytes(n: int, budget: float) -> float:
@@ -69,7 +71,7 @@ def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
     if method == merging.SINGLE:
         return _by_spanning_tree(source, merges)
     if merges.left > 1 and (len(merges.pairs) or not _fits(source, merges)):
-        least_memory(n)
+        _require_room(n)
         source = for_scattered_use(source)
     is_stuck = False
     while not _fits(source, merges):
@@ -134,7 +136,7 @@ def _by_spanning_tree(source: Source, merges: Merges) -> Array:
         path, lengths = chains.spanning_path(filling.in_memory(source, WAY_OUT).matrix)
         merges.add(np.column_stack([path[:-1], path[1:]]), lengths)
     elif merges.left > 1:
-        least_memory(merges.n)
+        _require_room(merges.n)
         for ends, lengths in spanning.spanning_edges(for_reuse(source), merges.pairs):
             merges.add(ends, lengths)
     order = np.argsort(merges.heights, kind="stable")

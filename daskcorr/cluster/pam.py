@@ -116,6 +116,12 @@ def needed_bytes(method: str, n: int, k: int, dtype: Array) -> int:
     return int(n * (24 * k + max(SHORTLIST, 3 * k) * dtype.itemsize))
 
 
+def most_bytes(method: str, n: int, k: int, dtype: Array) -> int:
+    """`needed_bytes` for up to n profiles. Fewer may get a method that needs more."""
+    sizes = {min(n, most) for most in (n, CLASSIC_UP_TO, FAST_UP_TO, sampled.sample_size(k))}
+    return max(needed_bytes(resolved(method, size, k), size, k, dtype) for size in sizes)
+
+
 def required_bytes(method: str, n: int, k: int, dtype: Array) -> int:
     """`needed_bytes`. More than the budget is refused."""
     needed = needed_bytes(method, n, k, dtype)

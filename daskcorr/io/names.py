@@ -66,7 +66,7 @@ def _numbered(names: pd.Index, axis: str) -> pd.Index:
     what, way_out = "telling repeated names apart", "make them unique (obs_names_make_unique)"
     memory.require(2 * names.nbytes + _SORTING_BYTES * len(names), what, way_out)
     numbers = compact.repeat_numbers(names)
-    _warn_of_repeats(listed(names[numbers == 1]), axis)
+    repeated = listed(names[numbers == 1])
 
     def numbered(span: slice) -> Array:
         block, own = np.array(names[span], object), numbers[span]
@@ -74,8 +74,9 @@ def _numbered(names: pd.Index, axis: str) -> pd.Index:
         return block
 
     unique = compact.gathered(map(numbered, tiling.spans(len(names), compact.BLOCK)), len(names))
-    if not compact.has_repeats(unique):
-        return unique
-    memory.require(10 * names.nbytes, what, way_out)
-    unique = _as_anndata_would(names.astype(object))
-    return compact.gathered(compact.in_blocks(unique), len(names))
+    if compact.has_repeats(unique):
+        memory.require(10 * names.nbytes, what, way_out)
+        objects = _as_anndata_would(names.astype(object))
+        unique = compact.gathered(compact.in_blocks(objects), len(names))
+    _warn_of_repeats(repeated, axis)
+    return unique

@@ -30,11 +30,10 @@ def upper_tiles(
     return found
 
 
-def required_bytes(n: int, k: int, dtype: Array) -> int:
-    """The memory for the k nearest of n profiles. More than the budget is refused."""
+def demand(n: int, k: int, dtype: Array) -> tuple[int, str, str]:
+    """The memory for the k nearest of n profiles, a refusal's name for it, and the way out."""
     needed = int(1.5 * n * k * (4 + dtype.itemsize))
-    memory.require(needed, f"keeping {k} neighbours of {n:,} profiles", "ask for fewer")
-    return needed
+    return needed, f"keeping {k} neighbours of {n:,} profiles", "ask for fewer"
 
 
 def _empty_heaps(bounds: Array, k: int) -> Heaps:
@@ -83,7 +82,7 @@ def nearest(
     `at_most` saves time by letting a list end early. It is then filled up with `NOBODY`, at a
     distance that nothing unlisted is below.
     """
-    required_bytes(source.n_rows, k, source.dtype)
+    memory.require(*demand(source.n_rows, k, source.dtype))
     each = k * (4 + source.dtype.itemsize)
     most = memory.allowance(sweeps.widest(source) * each, 1 / 8) // each
     journal = Journal(checkpoint, source.facts.fingerprint, k, what="search for neighbours")

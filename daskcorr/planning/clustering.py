@@ -41,7 +41,7 @@ def _keeping(plan: Plan, data: Any) -> str:
 def _tree_need(data: Any) -> Need:
     n = data.shape[0]
     what, way_out = f"a tree of {n:,} profiles", agglomeration.WAY_OUT
-    return Need(agglomeration.least_memory(n), what, way_out, data.workspace, is_adaptable=True)
+    return Need(agglomeration.least_bytes(n), what, way_out, data.workspace, is_adaptable=True)
 
 
 def _tree(plan: Plan, data: Any, method: str, way: str) -> float:
@@ -130,6 +130,7 @@ class Clustering:
         scoring = self._result_bytes(n) + _SCORING * n
         return [
             self._solving(data),
+            *(self._after_filters(data) if data.is_filtered and not self._is_tree else ()),
             Need(scoring, f"scoring {n:,} profiles", way_out, data.workspace),
             *(self._bootstrap(data) if self._replicates else ()),
             Need(self._reporting_bytes(n), f"writing the results of {n:,} profiles", way_out),
@@ -140,12 +141,15 @@ class Clustering:
         if self._is_tree:
             linkage.check_method(self.method, data.name, data.is_euclidean)
             return _tree_need(data)
-        if data.is_filtered:  # the fewer that pass may get a method that needs more
-            few = max(min(n, pam.FAST_UP_TO), k)
-            pam.required_bytes(pam.resolved(self.method, few, k), few, k, data.dtype)
         ran = pam.resolved(self.method, n, k)
         nbytes = pam.needed_bytes(ran, n, k, data.dtype) + n * (len(self.ks) - 1)
         return Need(nbytes, *pam.demand(ran, n, k), data.workspace)
+
+    def _after_filters(self, data: Any) -> list[Need]:
+        """How many samples pass, and so which method runs, is not known yet."""
+        nbytes = pam.most_bytes(self.method, data.shape[0], self.ks[-1], data.dtype)
+        what = f"PAM with k = {self.ks[-1]} on the samples that pass the filters"
+        return [Need(nbytes, what, "use a smaller k", is_adaptable=True)]
 
     def _bootstrap(self, data: Any) -> list[Need]:
         n, count, kept = data.shape[0], self._replicates, self._kept_bytes(data)

@@ -49,10 +49,7 @@ class Searching:
             checked_radius(self.radius)
             return [Need(0, "searching", FEWER_SAMPLES, data.workspace)]
         checked_k(k, data.shape[1] - data.is_square)
-        what = f"keeping {k} neighbours of {n:,} profiles"
-        return [
-            Need(nearest.required_bytes(n, k, data.dtype), what, "ask for fewer", data.workspace)
-        ]
+        return [Need(*nearest.demand(n, k, data.dtype), data.workspace)]
 
     def add_to(self, plan: Plan, data: Any) -> None:
         plan.steps.append("One sweep finds the neighbours; no matrix is held.")
