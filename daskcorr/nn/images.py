@@ -15,11 +15,13 @@ from daskcorr.io import blocks
 from daskcorr.io.channels import Channels, with_rows
 from daskcorr.io.runs import Runs
 from daskcorr.io.staging import SMALL_BYTES, accessible, staged
-from daskcorr.nn.ordering import STRETCHES, Order, Window
+from daskcorr.nn.ordering import STRETCHES, WINDOW_VALUES, Order, Window
 from daskcorr.runtime import memory, place
 from daskcorr.types import Array
 
 _KEPT_DECODED = 2**30
+# A window and the next are held, with the places of their rows.
+_VALUE_BYTES, _ROW_BYTES = 16, 160
 
 
 def _cursor_bytes(channels: int) -> int:
@@ -60,6 +62,13 @@ class Images:
     def order(self, batch_size: int, **options: Any) -> Order:
         """An `Order` of these rows."""
         return Order(len(self), sum(self.painter.widths), batch_size, **options)
+
+    def in_order(self, batch_size: int) -> Iterator[tuple[torch.Tensor, Array]]:
+        """`batches` of the rows in their own order, read as far ahead as the budget allows."""
+        each = _VALUE_BYTES + -(-_ROW_BYTES // sum(self.painter.widths))
+        wanted = min(WINDOW_VALUES, len(self) * sum(self.painter.widths) * 2)
+        values = memory.allowance(wanted * each, 0.5) // each
+        return self.batches(self.order(batch_size, window_values=values))
 
     def batches(
         self, order: Order, epoch: int = 0, workers: int = 0

@@ -15,7 +15,7 @@ from daskcorr.errors import InputError
 from daskcorr.types import Array
 
 STRETCHES = 64
-_WINDOW_VALUES = 2**25
+WINDOW_VALUES = 2**25
 _LEAST_WINDOW = 2_048
 
 
@@ -42,6 +42,7 @@ class Order:
     even: bool = False
     rank: int = 0
     ranks: int = 1
+    window_values: int = WINDOW_VALUES
 
     def __post_init__(self) -> None:
         if self.n // self.ranks < len(self):
@@ -70,7 +71,7 @@ class Order:
         backward = mixed & (rng.random(count) < 0.5)
         starts, steps = starts + backward * (sizes - 1), 1 - 2 * backward
         edges = self._edges()
-        batches = max(max(_WINDOW_VALUES // self.width, _LEAST_WINDOW) // self.batch_size, 1)
+        batches = max(max(self.window_values // self.width, _LEAST_WINDOW) // self.batch_size, 1)
         for first in range(0, len(self), batches):
             own = edges[first : first + batches + 1]
             turns = np.arange(own[0], own[-1])

@@ -132,7 +132,7 @@ def _logits(
     images: Images,
     then: Callable[[torch.Tensor], torch.Tensor] = torch.Tensor.contiguous,
 ) -> torch.Tensor:
-    device, batches = next(network.parameters()).device, images.batches(images.order(LARGEST_BATCH))
+    device, batches = next(network.parameters()).device, images.in_order(LARGEST_BATCH)
     network.eval()
     found = torch.empty(0)
     with torch.no_grad():

@@ -167,7 +167,7 @@ def _source(
             few = profiles[slice(0, min(route.n, 8))]
             fingerprint = digest(fingerprint, np.asarray(metric.between(few, few)))
         if not quiet:
-            _check_findings(found, metric, names(), route.length)
+            _check_findings(found, metric, names, route.length)
         source = Computed(metric, profiles, route, facts(found.undefined), dtype)
     if careful := magnitudes.for_faint_profiles(metric, largest, dtype):
         return _source(table, axis, careful, dtype, device, quiet=quiet)
@@ -176,14 +176,16 @@ def _source(
     return Geodesic(source, metric, dtype) if metric.over_graph else source
 
 
-def _check_findings(found: Findings, metric: Metric, names: pd.Index, length: int) -> None:
+def _check_findings(
+    found: Findings, metric: Metric, names: Callable[[], pd.Index], length: int
+) -> None:
     if metric.refuses and found.refused.mean() > 0.5:
         raise InputError(metric.refuses[1])
     if found.presence.ndim == 2 and metric.undefined:
         defined = ~found.undefined
         if pair := too_few_shared(found.presence[defined], length):
             warnings.warn(
-                f"some profiles, such as {listed(names[defined][list(pair)])}, share fewer than "
+                f"some profiles, such as {listed(names()[defined][list(pair)])}, share fewer than "
                 "3 values; their correlation counts as 0",
                 stacklevel=2,
             )
