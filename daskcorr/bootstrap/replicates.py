@@ -16,8 +16,7 @@ from daskcorr.pairwise.sources import InMemory, Source
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
-from daskcorr.store.checkpoints import Checkpoint
-from daskcorr.store.fingerprints import digest
+from daskcorr.store.checkpoints import Journal
 from daskcorr.types import Array, PathLike
 
 METHODS = ("pam", *pam.METHODS, *linkage.METHODS)
@@ -114,32 +113,21 @@ def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLik
         2 * draws.count * blank.nbytes, f"keeping {draws.count:,} replicates", "use fewer"
     )
     found, done = np.empty((draws.count, *blank.shape), blank.dtype), 0
-    job = digest(source.facts.fingerprint, draws.fingerprint, *vars(outcome).values())
-    store = Checkpoint(checkpoint, job, "bootstrap") if checkpoint else None
-    if store and (earlier := store.read()) is not None:
-        done = min(earlier.sizes["replicate"], draws.count)
-        found[:done] = earlier["rows"].to_numpy()[:done].reshape(-1, *blank.shape)
-    stored = done
-
-    def save() -> None:
-        nonlocal stored
-        if store and done > stored:
-            store.write({"rows": (("replicate", "entry"), found[:done].reshape(done, -1))})
-        stored = done
+    job = source.facts.fingerprint, draws.fingerprint, *vars(outcome).values()
+    journal = Journal(checkpoint, *job, what="bootstrap")
+    if (earlier := journal.arrays.pop("rows", None)) is not None:
+        done = min(len(earlier), draws.count)
+        found[:done] = earlier[:done].reshape(-1, *blank.shape)
 
     def keep(rows: Array) -> None:
         nonlocal done
         found[done : done + len(rows)] = rows
         done += len(rows)
         count(len(rows))
-        if store and store.is_due:
-            save()
+        journal.note({"rows": found[:done].reshape(done, -1)})
 
-    with progress("bootstrap", draws.count - done) as count:
-        try:
-            _run(source, outcome, draws, done, keep)
-        finally:
-            save()
+    with progress("bootstrap", draws.count - done) as count, journal:
+        _run(source, outcome, draws, done, keep)
     return found
 
 

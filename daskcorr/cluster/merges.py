@@ -7,8 +7,7 @@ import numpy as np
 from daskcorr.kernels import merging, trees
 from daskcorr.pairwise.grouped import Grouped
 from daskcorr.pairwise.sources import Source
-from daskcorr.store.checkpoints import Checkpoint
-from daskcorr.store.fingerprints import digest
+from daskcorr.store.checkpoints import Journal
 from daskcorr.types import Array
 
 # What building a tree holds for each profile, beside any distances.
@@ -23,11 +22,9 @@ class Merges:
 
     def __init__(self, source: Source, method: int, checkpoint: Path | None = None) -> None:
         self.n, self.method = source.n, method
-        self.pairs, self.heights = np.empty((0, 2), np.uint32), np.empty(0)
-        job = source.facts.fingerprint, method
-        self.checkpoint = Checkpoint(checkpoint, digest(*job), "tree") if checkpoint else None
-        if self.checkpoint and (saved := self.checkpoint.read()) is not None:
-            self.pairs, self.heights = saved["pairs"].to_numpy(), saved["heights"].to_numpy()
+        self.journal = Journal(checkpoint, source.facts.fingerprint, method, what="tree")
+        self.pairs = self.journal.arrays.get("pairs", np.empty((0, 2), np.uint32))
+        self.heights = self.journal.arrays.get("heights", np.empty(0))
 
     @property
     def left(self) -> int:
@@ -38,9 +35,7 @@ class Merges:
         """Log more merges. Unless they were `costly`, the checkpoint waits until it is due."""
         self.pairs = np.concatenate([self.pairs, pairs.astype(np.uint32)])
         self.heights = np.concatenate([self.heights, heights])
-        if self.checkpoint and (costly or self.checkpoint.is_due):
-            pairs = ("merge", "side"), self.pairs
-            self.checkpoint.write({"pairs": pairs, "heights": ("merge", self.heights)})
+        self.journal.note({"pairs": self.pairs, "heights": self.heights}, now=costly)
 
     def grouped(self, source: Source) -> Grouped:
         """The distances between the clusters, in the order of the profiles that stand for them."""

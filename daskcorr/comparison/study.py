@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from daskcorr import __version__
@@ -19,7 +20,7 @@ from daskcorr.metrics import Metric, get_metric
 from daskcorr.runtime.locations import located
 from daskcorr.runtime.progress import progress
 from daskcorr.selection import CRITERIA
-from daskcorr.store.checkpoints import Checkpoint
+from daskcorr.store.checkpoints import Journal
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import PathLike
 
@@ -172,22 +173,21 @@ def fingerprint(protocol: Protocol, table: Table) -> str:
 
 
 def _run(protocol: Protocol, tables: dict[str, Table], checkpoint: PathLike | None) -> pd.DataFrame:
-    store = Checkpoint(checkpoint, "compare", "comparison") if checkpoint else None
-    saved = store.read() if store else None
-    done = pd.DataFrame({"key": []}) if saved is None else saved.to_dataframe()
+    journal = Journal(checkpoint, "compare", what="comparison")
+    done = pd.DataFrame(journal.arrays or {"key": np.empty(0)})
     parts = []
     with progress("data sets", len(tables)) as count:
         for name, table in tables.items():
             try:
-                key = fingerprint(protocol, table) if store else ""
+                key = fingerprint(protocol, table) if checkpoint else ""
                 part = done[done["key"] == key].dropna(axis=1, how="all")
                 if is_new := part.empty:
                     part = pd.DataFrame(protocol.rows(table)).assign(key=key)
             except InputError as error:
                 raise type(error)(f"in {name}, {error}") from error
-            if store and is_new:
+            if checkpoint and is_new:
                 done = pd.concat([done, part]) if len(done) else part
-                store.write({column: ("row", done[column].to_numpy()) for column in done})
+                journal.note({column: done[column].to_numpy() for column in done}, now=True)
             parts.append(part.drop(columns="key").assign(dataset=name))
             count()
     return pd.concat(parts, ignore_index=True)

@@ -129,7 +129,7 @@ def cross_validate(
         )
         if layout == "once":
             study = _laid_out_once(study, list(dict.fromkeys(trial.model for trial in waiting)))
-        with serial_torch(), ledger.open():
+        with serial_torch(), ledger.journal:
             how: Any = {"label": "cross-validation", "imports": memory.IMPORTS_WITH_TORCH}
             run(Study.run, waiting, study, consume=ledger.add, **how)
     scores = ledger.table(trials)

@@ -1,7 +1,5 @@
 """The folds that are finished, and their checkpoint."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +7,10 @@ import pandas as pd
 
 from daskcorr.errors import InputError
 from daskcorr.nn.scores import KEYS, SCORES
-from daskcorr.store.checkpoints import Checkpoint
+from daskcorr.store.checkpoints import Journal
 
 COLUMNS = [*KEYS, *SCORES]
+_STORED = ["version", *COLUMNS]
 
 
 class Ledger:
@@ -23,12 +22,10 @@ class Ledger:
     def __init__(
         self, path: Path | None, job: str, versions: dict[str, str], finished: Any
     ) -> None:
-        self._versions, self._is_stale = versions, False
-        self._checkpoint = path and Checkpoint(path, job, "cross-validation")
-        self._rows: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-        if self._checkpoint and (saved := self._checkpoint.read()) is not None:
-            for version, *row in saved.to_pandas()[["version", *COLUMNS]].itertuples(index=False):
-                self._rows[version, *row[:3]] = version, *row
+        self._versions, self._is_kept = versions, path is not None
+        self.journal = Journal(path, job, what="cross-validation")
+        saved = (self.journal.arrays.get(name, ()) for name in _STORED)
+        self._rows = {row[:4]: row for row in zip(*saved, strict=True)}
         if finished is not None:
             if not isinstance(finished, pd.DataFrame) or not set(COLUMNS) <= set(finished):
                 raise InputError(f"finished must be a table with the columns {', '.join(COLUMNS)}")
@@ -51,20 +48,6 @@ class Ledger:
     def add(self, row: tuple[Any, ...]) -> None:
         """Log a finished trial."""
         self._keep(row)
-        self._is_stale = True
-        if self._checkpoint and self._checkpoint.is_due:
-            self._save()
-
-    @contextlib.contextmanager
-    def open(self) -> Iterator[None]:
-        """Whatever ends the work inside, the checkpoint gets all that was logged."""
-        try:
-            yield
-        finally:
-            self._save()
-
-    def _save(self) -> None:
-        if self._checkpoint and self._is_stale:
-            frame = pd.DataFrame(self._rows.values(), columns=["version", *COLUMNS])
-            self._checkpoint.write({name: ("trial", frame[name].to_numpy()) for name in frame})
-        self._is_stale = False
+        if self._is_kept:
+            frame = pd.DataFrame(self._rows.values(), columns=_STORED)
+            self.journal.note({name: frame[name].to_numpy() for name in _STORED})

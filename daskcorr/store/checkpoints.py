@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import dask
 import numpy as np
@@ -24,7 +24,7 @@ _WORK_FOR_A_WRITE = 20
 
 
 class Checkpoint:
-    """The store at `path`, for the job of this fingerprint, which messages call `what`."""
+    """The store behind a `Journal`."""
 
     def __init__(self, path: PathLike, job: str, what: str) -> None:
         self.path, self.job, self.what = locations.located(path), job, what
@@ -74,17 +74,34 @@ class Checkpoint:
 
 
 class Journal:
-    """Named arrays that a job has worked out. With a path, they are stored when that is due."""
+    """Named arrays that a job has worked out: the one way that a job resumes.
+
+    With a path, they are picked up from there, and stored when that is due. `job` is a fingerprint,
+    or the parts of one, and messages call it `what`. Whatever ends a `with` block, all that was
+    noted in it is stored, so use one only if the arrays agree with each other at every moment.
+    """
 
     def __init__(self, path: PathLike | None = None, *job: Any, what: str = "job") -> None:
-        self._store = None if path is None else Checkpoint(path, digest(*job), what)
+        self._store, self._is_behind = None, False
+        if path is not None:
+            is_fingerprint = len(job) == 1 and isinstance(job[0], str)
+            self._store = Checkpoint(path, job[0] if is_fingerprint else digest(*job), what)
         saved = self._store and self._store.read()
         self.arrays = {str(name): x.to_numpy() for name, x in (saved or {}).items()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_behind:
+            self.note({}, now=True)
 
     def note(self, arrays: Mapping[str, Array], *, now: bool = False) -> None:
         """Add or replace entries."""
         self.arrays |= arrays
+        self._is_behind = True
         if self._store and (now or self._store.is_due):
+            self._is_behind = False
             self._store.write(datasets.as_variables(self.arrays))
 
     def once(self, name: str, work: Callable[[], Array], rng: np.random.Generator) -> Array:
