@@ -56,8 +56,6 @@ class Read:
     The job keeps the names along `axis`, and the `columns` of annotations.
     """
 
-    dtype, workspace = np.dtype(np.float32), 0.0
-
     def __init__(
         self,
         tables: Sequence[Table],
@@ -67,6 +65,7 @@ class Read:
     ) -> None:
         self.tables, self.steps, self.shape = tables, steps, tables[0].shape
         self.names = sum(compact.nbytes(table.names(axis)) for table in tables)
+        self.dtype, self.workspace = np.dtype(np.float32), self._passing()
         self.size, self.is_filtered = max(self.shape), bool(_FILTERS & steps.keys())
         self.held = float(
             self.names

@@ -11,7 +11,7 @@ from daskcorr.errors import BudgetError
 from daskcorr.runtime import memory, place
 from daskcorr.runtime.memory import readable
 
-# Tiles and blocks of this size are lost among the imports, and refuse no job.
+# In a short job, tiles and blocks of this size are lost among the imports, and refuse nothing.
 _UNCOUNTED_WORKSPACE = 12e6
 # What a long job keeps beside its arrays, in all and for each thread: code that it has paged in,
 # stacks, and gaps that the allocator cannot hand back. All of it is there by `_LONG` profiles.
@@ -33,16 +33,16 @@ class Need(NamedTuple):
 
 
 class Input(Protocol):
-    """What a job reads. `shape` and `dtype` are those of its distances, `size` its longest side."""
+    """What a job reads. `shape` and `dtype` are those of its distances, `size` its longest side.
+
+    It keeps `held` bytes to the end, and a thread takes `workspace` for its tiles.
+    """
 
     shape: tuple[int, int]
     dtype: Any
     size: int
     held: float
-
-    @property
-    def workspace(self) -> float:
-        """What a thread takes for its tiles."""
+    workspace: float
 
     def needs(self) -> list[Need]:
         """The stages before the task's."""
@@ -132,14 +132,20 @@ def planned(data: Input, task: Task) -> Plan:
 
 
 def _on_these_threads(data: Input, task: Task) -> Plan:
-    own, threads = task.needs(data), place.threads()
-    held = data.held + (_OVERHEAD + _THREAD_OVERHEAD * threads) * min(data.size / _LONG, 1) ** 3
+    own, threads, length = task.needs(data), place.threads(), min(data.size / _LONG, 1) ** 3
+    held = data.held + (_OVERHEAD + _THREAD_OVERHEAD * threads) * length
+
+    def total(need: Need) -> float:
+        uncounted = _UNCOUNTED_WORKSPACE * (1 - length)
+        return held + need.nbytes + max(need.workspace * threads - uncounted, 0)
+
+    most = max([*data.needs(), *own], key=total)  # so that the size in a refusal is enough for all
     beside = f", with {readable(data.held)} of names, labels and data," * (data.held > 1e6)
-    needs = [*data.needs(), *own]
-    totals = [held + x.nbytes + max(x.workspace * threads - _UNCOUNTED_WORKSPACE, 0) for x in needs]
-    most = needs[totals.index(max(totals))]  # so that the size in a refusal is enough for all
-    memory.require(max(totals), most.what + beside, most.way_out)
+    memory.require(total(most), most.what + beside, most.way_out)
     aside = held + max((need.nbytes for need in own if not need.is_adaptable), default=0)
+    if not memory.fits(aside + (tiles := data.workspace * threads), local=True):
+        whole = memory.whole(local=True)  # with no room left, a tile would be one pair
+        aside = min(aside, max(whole - tiles, whole / 2))
     plan = Plan(data.shape[0] * data.shape[1], held, aside)
     with memory.set_aside(aside):
         data.add_to(plan)
