@@ -58,13 +58,6 @@ def _require_room(n: int) -> None:
     memory.require(least_bytes(n), f"a tree of {n:,} profiles", WAY_OUT)
 
 
-def sweeping_bytes(n: int, budget: float) -> float:
-    """Roughly the peak of a tree by sweeps. How many clusters are left for the matrix varies."""
-    lists = n * _ENTRY_BYTES * np.clip(n // _PAIRS_AN_ENTRY, *_LISTED)
-    largest_matrix = max(budget / 2.5, budget - _TASK_BYTES * place.threads())
-    return float(max(min(lists, budget), 0.75 * largest_matrix))
-
-
 def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
     """The linkage matrix of all of `source`."""
     merges, n = Merges(source, method, checkpoint), source.n

@@ -279,4 +279,4 @@ def _blocks_of(text: Any, mask: Any) -> Iterator[Array]:
             if mask is not None:
                 block[mask[span][part]] = pd.NA
             yield block
-        values = block = None  # before the next chunk is decoded
+        del values, block  # before the next chunk is decoded

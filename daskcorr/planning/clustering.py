@@ -21,6 +21,7 @@ _REPORT = 30e6
 _HEAT_MAP, _SHOWN = 30e6, 1_200
 # Bytes for each profile: in a result, in a tree, while scores are made, and while they are drawn.
 _RESULT, _TREE, _SCORING, _DRAWING = 16, 80, 26, 12
+_SWEEPING = 0.6  # of the budget, which the last clusters' matrix fills more or less
 _DRAWN = 0.63  # the share of the profiles that is in a replicate
 
 
@@ -53,9 +54,10 @@ def _tree(plan: Plan, data: Any, method: str, way: str) -> float:
         copy = 0 if method == "single" else n * n * itemsize / 4
         return float(copy if way == reuse.HELD else n * n * itemsize)
     plan.steps.append(f"The exact {method} tree is built by sweeps, with checkpoints.")
+    plan.steps.append("Its memory depends on the data, and may reach the budget.")
     room = memory.budget(local=True)
     plan.sweeps(2 + max(math.log2(n * n * itemsize / room), 0) / 2, 1e-9)
-    return agglomeration.sweeping_bytes(n, room)
+    return _SWEEPING * room
 
 
 @dataclass(frozen=True)
