@@ -100,7 +100,7 @@ GRID = (
     ("cluster -k 6 --bootstrap 8 --groups donor --threads 6 --memory 180MB", 150_000, _dense(20)),
     ("cluster -k 7 --method average --memory 2GB", 11_000, _dense(25)),
     ("cluster -k 7 --method weighted --memory 260MB", 22_000, _dense(14, "zarr")),
-    ("cluster -k 8 --preset single-cell --threads 3 --memory 400MB", 120_000, _counts(4_000)),
+    ("cluster -k 8 --preset single-cell --threads 4 --memory 500MB", 90_000, _counts(5_000)),
     ("neighbors -k 30 --memory 150MB", 130_000, _dense(8)),
     ("neighbors -k 50 --threads 1", 70_000, _dense(32, "zarr")),
     ("distances --axis var --memory 300MB", 80_000, _counts(3_000, "zarr")),

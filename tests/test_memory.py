@@ -27,6 +27,7 @@ from daskcorr.runtime.scheduling import run
 from daskcorr.store.fingerprints import digest
 
 exhaustive = pytest.mark.exhaustive
+pytestmark = pytest.mark.filterwarnings("error::FutureWarning:daskcorr")
 
 
 def budget(size, threads=2):
@@ -115,7 +116,7 @@ def test_columns_that_are_not_used_are_not_read(command):
     command("assign y.h5ad --fit a -o c")
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "line",
     [
@@ -219,7 +220,7 @@ def needed(result):
     return parse_bytes(re.search(r"needs ([\d.]+ \w+),", result.stderr)[1])
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "line",
     [

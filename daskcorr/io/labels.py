@@ -56,7 +56,8 @@ def titles_of(table: Table, axis: str) -> list[Any]:
 
 def column_of(table: Table, label: str, axis: str = "obs") -> Array:
     """The values of a column of annotations, without the names."""
-    return table.notes.column(label) if axis == "obs" else table.var[label].array
+    values = table.notes.column(label) if axis == "obs" else table.var[label].array
+    return values.to_numpy() if isinstance(values, pd.arrays.NumpyExtensionArray) else values
 
 
 def labels_along(table: Table, label: Any, axis: str) -> tuple[Table, pd.Series]:

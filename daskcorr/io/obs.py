@@ -242,7 +242,7 @@ def stored_names(text: Any, mask: Any = None) -> pd.Index:
 
 def categorical(blocks: Iterator[Array]) -> pd.Categorical:
     """A column of text in which each distinct value is held once."""
-    pairs = map(pd.factorize, blocks)
+    pairs = (pd.factorize(np.asarray(block, object)) for block in blocks)
     parts = [pd.Categorical.from_codes(at, pd.Index(kinds, dtype=object)) for at, kinds in pairs]
     return union_categoricals(parts) if parts else pd.Categorical([])
 

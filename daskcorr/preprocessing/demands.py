@@ -9,9 +9,9 @@ IMPUTED_FROM = 5_000
 FEWER_GENES = "keep fewer genes with n_top_genes (--n-top-genes)"
 
 
-def components_bytes(n: int, genes: int, threads: int = 1) -> int:
+def components_bytes(n: int, genes: int, threads: float = 1) -> int:
     """For PCA: the sums of products and two copies for each thread, or else all the data."""
-    return (2 * threads + 1) * 8 * genes**2 if genes <= n else 8 * n * (genes + 2 * n)
+    return int((2 * threads + 1) * 8 * genes**2) if genes <= n else 8 * n * (genes + 2 * n)
 
 
 def components_threads(n: int, genes: int) -> int:
@@ -38,7 +38,8 @@ def of_steps(
         yield "imputing", imputing_bytes(n, genes), place.threads()
     if options.get("n_pcs"):
         threads = 1 if least else components_threads(n, genes)
-        yield "PCA", components_bytes(n, genes, threads), threads
+        # Threads seldom all hold a finished sum beside the one that they are making.
+        yield "PCA", components_bytes(n, genes, (threads + 1) / 2), threads
 
 
 def seconds(options: Mapping[str, Any], shape: tuple[int, int]) -> float:
