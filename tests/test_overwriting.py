@@ -124,15 +124,16 @@ def test_a_list_of_files_cannot_lead_out_of_its_folder(command):
     assert Path("x.h5ad").exists()
 
 
-@pytest.mark.parametrize(("kind", "array"), [("matrix", "obs_0"), ("result", "obs")])
-def test_an_edited_store_is_not_saved_over_by_its_own_job(kind, array, cells, tmp_path):
-    thing = dc.distances(cells) if kind == "matrix" else dc.pam(dc.distances(cells), 2)
+@pytest.mark.parametrize(("array", "value"), [("obs_0", "mine"), ("distances", 7), ("obs", "mine")])
+def test_an_edited_store_is_not_saved_over_by_its_own_job(array, value, cells, tmp_path):
+    thing = dc.pam(dc.distances(cells), 2) if array == "obs" else dc.distances(cells)
     dc.save(thing, path := tmp_path / "s.zarr")
-    zarr.open_array(path / array, mode="r+")[0] = "mine"
+    before = zarr.open_array(path / array)[:].tolist()
+    zarr.open_array(path / array, mode="r+")[0] = value
     with pytest.raises(ValueError, match="has been changed"):
         dc.save(thing, path)
     dc.save(thing, path, overwrite=True)
-    assert zarr.open_array(path / array)[:].tolist() == cells.obs_names.tolist()
+    assert zarr.open_array(path / array)[:].tolist() == before
 
 
 @pytest.mark.parametrize("line", ["convert x.h5ad", "simulate tropical -n 9 --n-noise 0"])

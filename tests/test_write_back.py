@@ -134,6 +134,13 @@ def test_other_ways_to_empty_it_are_refused_while_it_is_read(name, harm, tmp_pat
     harm(path, expected)
 
 
+def test_one_format_is_not_written_over_another(tmp_path):
+    expected = stored(path := tmp_path / "x.h5ad")
+    with pytest.raises(ValueError, match="another format"):
+        dc.read(path).write_zarr(path)
+    assert matrices(opened(path)) == matrices(expected)
+
+
 def test_an_object_store_is_not_written_back(command, tmp_path):
     expected, url = stored(tmp_path / "x.h5ad"), f"memory://{tmp_path.name}/x.zarr"
     command(f"convert x.h5ad -o {url}")

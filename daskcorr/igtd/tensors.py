@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from dask.task_spec import Task
 
 from daskcorr.errors import BudgetError, StoreError
 from daskcorr.igtd.painting import Painter
-from daskcorr.io import blocks
+from daskcorr.io import blocks, runs, safe_zarr
 from daskcorr.io.channels import Channels
 from daskcorr.io.names import as_names
 from daskcorr.io.staging import accessible, staged
-from daskcorr.io.stamps import Watched
+from daskcorr.io.stamps import Stamp
 from daskcorr.runtime import memory, place, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
@@ -72,11 +74,17 @@ def read(path: Path) -> xr.DataArray:
 
     with stores.opened(path) as (root, _):
         array, names = root["images"], as_names(stores.read_variable(root, path, "obs").data)
-        if array.nchunks_initialized < array.nchunks:
+        if safe_zarr.lacks_chunks(array):
             raise StoreError(f"{path} lacks some chunks; write the images again")
         attrs = {key: value for key, value in root.attrs.items() if key != stores.MARK}
-        like = np.empty((0,) * array.ndim, array.dtype)
-        values = da.from_array(Watched(array, path), array.chunks, name=False, meta=like)
+        reader, name = runs.OfArray(array, Stamp(path, "images")), f"images-{uuid.uuid4().hex}"
+    spans = tiling.spans(array.shape[0], array.chunks[0])
+    keys = [(name, i, 0, 0, 0) for i in range(len(spans))]
+    graph = {
+        k: Task(k, functools.partial(reader.read, s)) for k, s in zip(keys, spans, strict=True)
+    }
+    chunks = tuple(map(tiling.size, spans)), *((side,) for side in array.shape[1:])
+    values = da.Array(graph, name, chunks, array.dtype)
     return xr.DataArray(values, {"obs": names}, _DIMS, "images", attrs)
 
 

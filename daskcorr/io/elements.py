@@ -15,7 +15,7 @@ from dask.task_spec import Task
 from scipy import sparse
 
 from daskcorr.errors import InputError
-from daskcorr.io import blocks, chunks, runs
+from daskcorr.io import blocks, chunks, runs, safe_zarr
 from daskcorr.io.annotated import naming, opened, read_part
 from daskcorr.io.stamps import Stamp
 from daskcorr.runtime import memory, tiling
@@ -153,9 +153,7 @@ def _lost_chunk(stored: Any, across: int) -> str | None:
 
 
 def _blank_chunks(stored: Any) -> list[slice]:
-    if not isinstance(stored, zarr.Array) or not stored.size:
-        return []
-    if stored.nchunks_initialized >= stored.nchunks:
+    if not isinstance(stored, zarr.Array) or not safe_zarr.lacks_chunks(stored):
         return []
     spans = tiling.spans(stored.shape[0], (stored.shards or stored.chunks)[0])
     return [span for span in spans if not np.any(stored[span])]

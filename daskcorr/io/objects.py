@@ -10,9 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from daskcorr.errors import InputError, listed
-from daskcorr.io import blocks, elements, runs
+from daskcorr.io import blocks, elements, runs, stamps
 from daskcorr.io.names import AXES, no_notes
-from daskcorr.io.stamps import Watched
 from daskcorr.io.table import Table
 from daskcorr.runtime.lazy_values import computed, with_known_chunks
 from daskcorr.types import Array
@@ -107,7 +106,9 @@ def checked(values: Any) -> Array:
     if is_a(values, "zarr", "Array") and values.ndim == 2:
         step = blocks.block_rows(values.shape[1], is_sparse=False)
         step, like = -(-step // values.chunks[0]) * values.chunks[0], np.empty((0, 0), values.dtype)
-        values = runs.as_dask(runs.OfArray(Watched(values)), values.shape, like, step)
+        values = runs.as_dask(
+            runs.OfArray(values, stamps.of_array(values)), values.shape, like, step
+        )
     elif dask.is_dask_collection(values) and hasattr(values, "chunks"):
         if values.ndim == 2 and np.isnan(values.shape).any():
             values = with_known_chunks(values)

@@ -16,6 +16,7 @@ from scipy import sparse
 
 from daskcorr.io import blocks
 from daskcorr.io.chunks import band_reader
+from daskcorr.io.stamps import Stamp
 from daskcorr.runtime import tiling
 from daskcorr.types import Array
 
@@ -126,6 +127,7 @@ class OfArray:
     """The runs of a zarr array."""
 
     stored: Any
+    stamp: Stamp | None
     ahead: ArrayCursor | None = None
 
     @property
@@ -133,7 +135,14 @@ class OfArray:
         return chunk_bytes(self.stored)
 
     def read(self, span: slice) -> Array:
-        return self.ahead.read(self.stored, span) if self.ahead else self.stored[span]
+        check = self.stamp.check if self.stamp else None
+        if self.ahead:
+            return self.ahead.read(self.stored, span, check)
+        try:
+            return self.stored[span]
+        finally:
+            if check:
+                check(self.stored, span)
 
     def cursor(self, nbytes: int) -> Runs:
         return replace(self, ahead=ArrayCursor(self.stored, nbytes))

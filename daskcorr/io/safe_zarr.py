@@ -1,5 +1,6 @@
 """The one way a zarr store is opened: by each node's own metadata, and without running code."""
 
+import itertools
 import json
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -46,6 +47,17 @@ def opened(where: Any, mode: Any = "r", **options: Any) -> Any:
         return zarr.open_group(_Vetted(where), mode=mode, use_consolidated=False, **options)
     except (zarr.errors.ContainsArrayError, zarr.errors.GroupNotFoundError):
         return zarr.open_array(_Vetted(where), mode=mode, **options)
+
+
+def lacks_chunks(stored: Any) -> bool:
+    """Whether any chunk of an array is absent."""
+    if not stored.size:
+        return False
+    if (folder := folder_of(stored)) is None:  # this takes time as the square of their number
+        return bool(stored.nchunks_initialized < stored.nchunks)
+    sides = zip(stored.shape, stored.shards or stored.chunks, strict=True)
+    grid, key = [range(-(-n // side)) for n, side in sides], stored.metadata.encode_chunk_key
+    return not all((folder / key(at)).exists() for at in itertools.product(*grid))
 
 
 def folder_of(stored: Any) -> Path | None:

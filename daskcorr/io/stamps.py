@@ -13,7 +13,6 @@ from daskcorr.errors import InputError
 from daskcorr.io.safe_zarr import folder_of
 from daskcorr.runtime import place
 from daskcorr.runtime.locations import is_remote, is_same
-from daskcorr.types import Array
 
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
 _alive: "weakref.WeakValueDictionary[int, Stamp]" = weakref.WeakValueDictionary()
@@ -55,23 +54,10 @@ class Stamp:
             raise InputError(f"{self.path} has changed since it was opened; open it again")
 
 
-class Watched:
-    """A zarr array whose slices are checked against a stamp, if it is on a disk or has a `path`."""
-
-    def __init__(self, stored: Any, path: Path | None = None) -> None:
-        self._stored, folder = stored, folder_of(stored)
-        self.shape, self.dtype, self.chunks = stored.shape, stored.dtype, stored.chunks
-        self.ndim = stored.ndim
-        self._stamp = Stamp(path, stored.path) if path else folder and Stamp(folder.absolute(), "")
-
-    def __getitem__(self, cuts: Any) -> Array:
-        rows = cuts[0] if isinstance(cuts, tuple) else cuts
-        rows = rows if isinstance(rows, slice) else slice(None)
-        try:
-            return self._stored[cuts]
-        finally:
-            if self._stamp:
-                self._stamp.check(self._stored, slice(*rows.indices(self.shape[0])))
+def of_array(stored: Any) -> Stamp | None:
+    """The stamp of a zarr array that a user opened, if it is on a disk."""
+    folder = folder_of(stored)
+    return Stamp(folder.absolute(), "") if folder else None
 
 
 def _state(file: Any) -> tuple[int, float] | None:

@@ -1,5 +1,6 @@
 """A matrix in a zarr store: writing it resumably, and reading its tiles back, checked."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Mapping
@@ -107,6 +108,15 @@ class Chunks:
         except StoreError:
             return False
 
+    def has_strangers(self) -> bool:
+        """Whether a finished store has a sound chunk that is none of those that were written."""
+        known = set(self.expected.ravel().tolist())
+        for i, j in self.present():
+            with contextlib.suppress(*stores.READ_FAULTS):
+                if self.checksum(i, j) not in known:
+                    return bool(stores.read_chunk(self.path / KIND / f"c/{i}/{j}", self.array))
+        return False
+
     def fault(self, i: int, j: int, state: str) -> StoreError:
         """The error for a bad chunk."""
         if self.seal:
@@ -210,10 +220,12 @@ def write_matrix(
 
 
 def _is_edited(path: Path, small: Mapping[str, xr.Variable]) -> bool | None:
-    """Whether a store has other names than its job gave it. None if they cannot be read."""
+    """Whether a store has other names or values than its job wrote. None if it cannot be read."""
     try:
         with stores.opened(path) as (root, _):
-            return not all(x.equals(stores.read_variable(root, path, n)) for n, x in small.items())
+            if not all(x.equals(stores.read_variable(root, path, n)) for n, x in small.items()):
+                return True
+        return Chunks(path).has_strangers()
     except StoreError:
         return None
 

@@ -205,7 +205,7 @@ def read_variable(root: Any, path: Path, name: str) -> xr.Variable:
     """One small array, checked."""
     with naming(path / name):
         array = root[name]
-        if array.size and array.nchunks_initialized < array.nchunks:
+        if safe_zarr.lacks_chunks(array):
             raise ValueError("a chunk is missing")
         values: Array = np.asarray(array[...])
     values = values.astype(object) if values.dtype.kind in "UT" else values

@@ -109,6 +109,8 @@ def _beside(write: Callable[..., None]) -> Callable[..., None]:
         with drafts.taken(path) as draft:
             call.arguments[name] = draft.room()
             write(*call.args, **call.kwargs)
+            if path.exists() and draft.new.is_dir() != path.is_dir():
+                raise StoreError(f"{path} has another format; write to another path")
             drafts.carry(draft.path, draft.new, (*whole_anndata.PARTS, *_ZARR_FILES).__contains__)
             draft.install()
         return None if adata.is_view else _reopen(adata, path)
