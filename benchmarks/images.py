@@ -135,10 +135,6 @@ def loader():
         yield Row(f"Imports and an epoch of {500_000 * copies:,} cells", time, notes=peak)
 
 
-def without_our_layers(job):
-    return mock.patch("daskcorr.nn.fused.serves", mock.Mock(return_value=False))(job)
-
-
 def fold():
     data = dc.datasets.simulate("tropical")
 
@@ -147,10 +143,8 @@ def fold():
         return model.fit(data, "y")
 
     with dask.config.set(scheduler="sync"):
-        times = race(ours, without_our_layers(ours), repeats=3)
-    yield Row(
-        "15 epochs on 200 images of 50 × 50, one thread", times[0], "torch's layers", times[1]
-    )
+        (time,) = race(ours, repeats=3)
+    yield Row("15 epochs on 200 images of 50 × 50, one thread", time)
 
 
 def held_out(name, path, budget):

@@ -28,6 +28,11 @@ if TYPE_CHECKING:
     from daskcorr.enrichment.gene_sets import gene_sets as gene_sets
     from daskcorr.enrichment.testing import compare_enrichment as compare_enrichment
     from daskcorr.enrichment.testing import enrich as enrich
+    from daskcorr.errors import BudgetError as BudgetError
+    from daskcorr.errors import ClusterError as ClusterError
+    from daskcorr.errors import InputError as InputError
+    from daskcorr.errors import MissingExtraError as MissingExtraError
+    from daskcorr.errors import StoreError as StoreError
     from daskcorr.igtd.transformer import IGTD as IGTD
     from daskcorr.metrics import Metric as Metric
     from daskcorr.metrics import metric_names as metric_names
@@ -46,6 +51,8 @@ if TYPE_CHECKING:
 
 _SUBPACKAGES = ("datasets", "nn", "plot")
 _HOMES = {
+    **dict.fromkeys(("InputError", "BudgetError", "StoreError", "ClusterError"), "errors"),
+    "MissingExtraError": "errors",
     "Agglomerative": "cluster.estimators",
     "KMedoids": "cluster.estimators",
     "annotate": "annotation.writing",

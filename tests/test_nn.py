@@ -1,5 +1,3 @@
-import copy
-
 import dask
 import numpy as np
 import pandas as pd
@@ -10,6 +8,7 @@ from sklearn import model_selection
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch.nn.utils import prune
 
 import daskcorr as dc
 from daskcorr.nn import folds, images, linear, splits
@@ -119,31 +118,14 @@ def test_bad_input(options, message, rng):
         dc.nn.cross_validate(classes(rng), **QUICK, **options)
 
 
-@pytest.mark.parametrize(
-    ("shape", "n", "channels"), [((7, 10), 19, 2), ((1, 5), 3, 1), ((28, 53), 32, 1)]
-)
-@pytest.mark.parametrize("training", [True, False])
-def test_our_kernels_give_torchs_outputs_gradients_and_statistics(shape, n, channels, training):
-    generator, ours = torch.Generator().manual_seed(0), dc.nn.CNN(shape, 3, channels=channels)
-    with torch.no_grad():
-        for norm in (ours[1], ours[5]):
-            norm.weight.normal_(generator=generator)
-            norm.bias.normal_(0, 0.3, generator=generator)
-    theirs = copy.deepcopy(ours).double()
-    batches = [torch.rand(size, channels, *shape, generator=generator) for size in (40, n, n)]
-    for network in (ours.train(training), theirs.train(training)):
-        # Two passes are open at once, in memory that a third has left, and are gone through twice.
-        inputs = [batch.to(network[0].weight.dtype) for batch in batches]
-        network(inputs[0])
-        loss = network(inputs[1]).square().sum() + network(inputs[2]).sum()
-        loss.backward(retain_graph=True)
-        loss.backward()
-    for own, expected in zip(ours.parameters(), theirs.parameters(), strict=True):
-        np.testing.assert_allclose(
-            own.grad, expected.grad, atol=2e-3 * expected.grad.abs().max() + 1e-5
-        )
-    for own, expected in zip(ours.buffers(), theirs.buffers(), strict=True):
-        np.testing.assert_allclose(own, expected, atol=1e-5)
+def test_the_network_is_its_layers_and_takes_torchs_tools():
+    network, batch = dc.nn.CNN((8, 8), 3).eval(), torch.linspace(0, 1, 256).reshape(4, 1, 8, 8)
+    before = network(batch)
+    network[3] = torch.nn.Tanh()
+    assert torch.equal(network(batch), torch.nn.Sequential(*network)(batch))
+    assert not torch.allclose(network(batch), before)
+    prune.l1_unstructured(network[4], "weight", 1.0)
+    assert torch.allclose(network(batch), network(1 - batch))  # nothing gets through
 
 
 def test_hidden_units_stay_alive_and_one_row_can_be_a_batch():
@@ -259,6 +241,8 @@ def test_training_on_a_gpu(rng):
 
 def test_the_optimiser_is_torchs_adamw_on_a_plateau(rng):
     ours, theirs = (dc.nn.CNN((6, 6), 3) for _ in range(2))
+    for network in (ours, theirs):
+        network.to(memory_format=torch.channels_last)
     optimiser, adamw = Optimiser(ours), torch.optim.AdamW(theirs.parameters(), fused=True)
     plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(adamw, factor=0.5, patience=5)
     for watched in rng.random(30):

@@ -12,7 +12,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import daskcorr as dc
-from benchmarks.images import without_our_layers
 from benchmarks.survey import peers
 from benchmarks.survey.inputs import FOLDER, Input
 
@@ -179,7 +178,7 @@ def _network(given, predicting):
     adata, model = given.annotated, dc.nn.IGTDClassifier(method="published", max_steps=0)
     fit = partial(model.set_params(max_epochs=3).fit, adata, "label")
     job = partial(fit().predict_proba, adata) if predicting else fit
-    return job, without_our_layers(job)
+    return job, None
 
 
 def _alone(job):
@@ -418,14 +417,8 @@ FEATURES = [
     Feature(
         "Images", "a NumPy scatter", Input(5_000, 400), _painting, (*SIZES, "float64", "counts")
     ),
-    Feature(
-        "Training for 3 epochs",
-        "torch's layers",
-        Input(400, 900),
-        partial(_network, predicting=False),
-        check=None,
-    ),
-    Feature("Predicting", "torch's layers", Input(400, 900), partial(_network, predicting=True)),
+    Feature("Training for 3 epochs", "", Input(400, 900), partial(_network, predicting=False)),
+    Feature("Predicting", "", Input(400, 900), partial(_network, predicting=True)),
     Feature("Cross-validation in 2 folds", "", Input(400, 400), _validating),
     Feature("Checking a precomputed matrix", "SciPy", Input(1_200, 120), _precomputed, check=None),
     Feature(

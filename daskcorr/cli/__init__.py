@@ -38,8 +38,11 @@ class _Commands(click.Group):
         atexit.register(gc.freeze)
         return super().__call__(*args, **options)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        ctx.meta["arguments"] = [*ctx._protected_args, *ctx.args]
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda text, *_, **__: click.echo(

@@ -8,10 +8,8 @@ import torch
 from torch import nn
 
 from daskcorr.igtd.painting import Painter
-from daskcorr.nn import fused
 from daskcorr.types import Array
 
-_BLOCK_LAYERS = 8
 # Small tables give few batches, so the running statistics must follow quickly.
 _MOMENTUM = 0.3
 
@@ -86,14 +84,6 @@ class CNN(nn.Sequential):
         parts = torch.tensor(weights).split([values.numel() for values in self._floats()])
         for values, part in zip(self._floats(), parts, strict=True):
             values.copy_(part.view_as(values))
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        layers = list(self)
-        if fused.serves(images, layers[:_BLOCK_LAYERS]):
-            images, layers = fused.features(images, layers[:_BLOCK_LAYERS]), layers[_BLOCK_LAYERS:]
-        for layer in layers:
-            images = layer(images)
-        return images
 
 
 def _block(inputs: int, outputs: int) -> list[nn.Module]:

@@ -1,9 +1,10 @@
 """AdamW, with a learning rate that halves when the loss stops falling.
 
-torch's own classes import its compiler, which takes a second and 70 MB of every worker.
+The step is torch's. Its classes would import its compiler, whose 80 MB make a worker of 1 GB pause.
 """
 
 import math
+from typing import cast
 
 import torch
 from torch import nn
@@ -24,11 +25,13 @@ class Optimiser:
 
     def step(self, loss: torch.Tensor) -> None:
         """Move the weights down the gradient of `loss`."""
-        gradients = list(torch.autograd.grad(loss, self.weights))
+        for one in self.weights:
+            one.grad = None
+        loss.backward()  # which gives each gradient its weight's memory order, as `fused` needs
         with torch.no_grad():
             adamw(
                 self.weights,
-                gradients,
+                [cast(torch.Tensor, one.grad) for one in self.weights],
                 self.moments[0],
                 self.moments[1],
                 [],

@@ -62,7 +62,7 @@ class Training:
         """Leave `network` at its best, judged on a part of these rows. Returns the losses there."""
         learned, watched = splits.for_early_stopping(codes, groups, rng)
         held, answers = images.take(watched).loaded(), torch.from_numpy(codes[watched])
-        network.to(self.device)
+        _channels_last(network.to(self.device))
         optimiser = Optimiser(network)
         losses, weights, mark, marked = list[float](), None, np.inf, 0
         with progress("training", None) as count:
@@ -109,6 +109,11 @@ class Training:
                 yield
 
 
+def _channels_last(network: nn.Module) -> None:
+    """On a processor, this saves up to half of a step, which is mostly normalising and pooling."""
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
 def check_device(device: str) -> None:
     """Refuse a device that torch cannot use here."""
     try:
@@ -129,7 +134,7 @@ def probabilities(network: nn.Module, images: Images) -> Array:
 
 def _logits(network: nn.Module, images: Images) -> torch.Tensor:
     device, batches = next(network.parameters()).device, images.batches(images.order(LARGEST_BATCH))
-    network.eval()
+    _channels_last(network.eval())
     found = torch.empty(0)
     with torch.no_grad():
         for batch, rows in batches:  # small results kept apart would pin each batch's memory
