@@ -53,6 +53,12 @@ def test_a_save_that_fails_after_an_upgrade_leaves_no_old_code_in_use(release, m
     assert_compiled_once_more(release, 30)
 
 
+def test_a_change_to_a_shared_file_compiles_every_kernel_again(release, monkeypatch):
+    assert_compiled_once_more(release, 2)
+    monkeypatch.setattr("daskcorr.kernels.compiling._SHARED_SOURCES", "edited")
+    assert_compiled_once_more(release, 2)
+
+
 def test_the_code_of_another_signature_is_not_used(release, tmp_path):
     scaled = release(2)
     assert (scaled(1.5), scaled(1)) == (3, 2)

@@ -1,3 +1,5 @@
+import json
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +13,7 @@ import xarray as xr
 
 import daskcorr as dc
 from tests.containers import frame
+from tests.stores import samples
 from tests.test_reading import AWKWARD
 
 
@@ -108,24 +111,18 @@ def test_a_matrix_too_large_for_the_disk_is_refused_unread(path):
     assert not path.exists()
 
 
-def test_stores_of_format_1_still_open():
-    folder = Path(__file__).parent / "stores/format_1"
-    matrix, fit = dc.load(folder / "distances.zarr"), dc.load(folder / "pam.zarr")
-    assert matrix.to_numpy().tolist() == [[0, 5, 10], [5, 0, 5], [10, 5, 0]]
-    assert (matrix.names.tolist(), matrix.metric) == (["s0", "s1", "s2"], "euclidean")
-    assert (fit.medoid_names.values.tolist(), fit.loss, fit.k) == (["s1"], 10, 1)
-    images = dc.load(folder / "igtd.zarr").transform(frame(np.array([[3, 8]])))
-    assert dc.load(folder / "igtd.zarr").method == "published"
-    assert sorted(images.ravel()) == [0, 0, 0.5, 1]
-    assert dc.load(folder / "preprocessor.zarr").transform([[6, 0]]).X.tolist() == [[1, -1]]
-    assert np.array_equal(
-        dc.load(folder / "images.zarr")[1], np.reshape([0.5, 0.5, 0, 0], (1, 2, 2))
-    )
-
-
-def test_a_model_of_format_1_still_predicts():
-    model = dc.load(Path(__file__).parent / "stores/format_1/model.zarr")
-    assert model.predict(frame(np.array([[0, 1], [9, 8]]))).tolist() == ["low", "high"]
+@pytest.mark.parametrize("archive", sorted(Path(samples.__file__).parent.glob("format_*.zip")))
+def test_stores_of_every_format_give_the_answers_that_they_gave(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    expected = json.loads((tmp_path / samples.ANSWERS).read_text())
+    assert len(expected) >= 17
+    for name, answers in expected.items():
+        found = samples.answers(dc.load(tmp_path / name))
+        for key, values in answers.items():
+            if np.asarray(values).dtype.kind == "f":
+                np.testing.assert_allclose(found[key], values, 1e-4, 1e-5, err_msg=f"{name} {key}")
+            else:
+                assert found[key] == values, (name, key)
 
 
 def test_lost_names_are_an_error(table, path):

@@ -1,1 +1,1 @@
-"""Data in, as one kind of `Table` whatever held it; stores and output folders out."""
+"""Data in, as one kind of `Table` whatever held it."""

@@ -17,8 +17,6 @@ from daskcorr.io.names import as_names
 
 # Only these are ever made from a store.
 KINDS = ("Agglomerative", "IGTD", "IGTDClassifier", "KMedoids", "Preprocessor")
-# What an option must have been in a store that does not have it.
-_IMPLIED = {"IGTD": {"method": "published"}}
 # What belongs to the machine, and not to the model.
 _NOT_STORED = ("device",)
 
@@ -62,7 +60,7 @@ def _rebuilt(record: dict[str, Any], prefix: str, dataset: xr.Dataset) -> Any:
         raise StoreError(f"the store holds a {kind}, which this daskcorr does not know; upgrade")
     estimator = getattr(daskcorr.nn if kind == "IGTDClassifier" else daskcorr, kind)()
     state = vars(estimator)
-    for key, value in {**_IMPLIED.get(kind, {}), **record["state"]}.items():
+    for key, value in record["state"].items():
         state[key] = tuple(value) if isinstance(value, list) else value
     for name, variable in dataset.data_vars.items():
         owner, dot, key = str(name).rpartition(".")
