@@ -192,6 +192,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         if self.impute:
             imputer = imputation.Imputer.fitted(table, self.impute_groups or imputation.GROUPS)
             fitted |= {f"impute_{name}": getattr(imputer, name) for name in _IMPUTER}
+            table = before_growing(table, 8 * math.prod(table.shape))
             table = kept_for_passes(table.passed_through(imputer, math.prod(table.shape)))
         if not (self.scale or self.n_pcs):
             return table
