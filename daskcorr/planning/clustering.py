@@ -155,7 +155,10 @@ class Clustering:
 
     def _bootstrap(self, data: Any) -> list[Need]:
         n, count, kept = data.shape[0], self._replicates, self._kept_bytes(data)
-        words = f"a bootstrap of {count:,} replicates of {n:,} profiles", "use fewer (--bootstrap)"
+        words = (
+            f"a bootstrap of {count:,} replicates of {n:,} profiles",
+            "use fewer replicates or samples",
+        )
         scoring = _SCORING * n + consensus.histogram_bytes(count)
         resuming = count * self._row_bytes(n)
         found = [
