@@ -31,8 +31,9 @@ def _words(line, n, files):
 
 def run(line, n, files):
     """The seconds and the whole peak of a command on n cells."""
+    words = _words(line, n, files)
     with tempfile.TemporaryDirectory(dir=memory.DATA) as folder:
-        return memory.command(*_words(line, n, files), "-o", Path(folder, "out"))
+        return memory.command(*words, "-o", Path(folder, "out"))
 
 
 def _planned(line, n, files):
@@ -77,7 +78,7 @@ def other_commands():
     dense, counts = {"width": 10, "columns": 400}, {"width": 600, "ending": "zarr", "counts": True}
     fit = _fitted("cluster -k 8", {"width": 10})
     model = _fitted("train --label type --n-splits 2 --n-repeats 1 --max-epochs 1", {"width": 10})
-    for line in (f"assign --fit {fit}", "images", f"predict --model {model}"):
+    for line in (f"assign --fit {fit}", "images", f"predict --model {model}", "convert"):
         yield measured(f"{line} --memory 250MB", 2_000_000, dense)[0]
     yield measured("modules --log1p --memory 250MB", 1_000_000, counts)[0]
 

@@ -43,7 +43,8 @@ def read(
     with write_back.guarding() as left_out:
         adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
         if is_path(path) and files.is_anndata(found := files.existing(path)):
-            left_out += whole_anndata.add_the_rest(adata, found)
+            parts, unread = whole_anndata.other_parts(found)
+            left_out += [*unread, *whole_anndata.add(adata, parts)]
     if left_out:
         warnings.warn(
             f"{listed(left_out)} in {found} cannot be read, and was left out", stacklevel=2

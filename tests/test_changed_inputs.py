@@ -44,6 +44,16 @@ def test_one_chunk_changed_in_place(value, layout, tmp_path, rng):
             matrix.to_numpy()
 
 
+@pytest.mark.parametrize("name", ["x.h5ad", "x.zarr"])
+def test_annotations_that_are_read_later(name, tmp_path):
+    adata = stored(path := tmp_path / name)
+    table = as_table(path)
+    write(adata[::-1].copy(), path)
+    for use in (table.notes, table.notes.index, table.notes.titles):
+        with pytest.raises(ValueError, match="has changed"):
+            use()
+
+
 def test_the_loaders_reader_notices(tmp_path, rng):
     array = zarr.create_array(tmp_path / "x.zarr", data=rng.random((8, 3)), chunks=(4, 3))
     cursor = as_table(tmp_path / "x.zarr").runs.cursor(4 * 3 * 8)

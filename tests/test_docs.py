@@ -19,7 +19,8 @@ PAGES = [
 
 @pytest.mark.filterwarnings("ignore:.*(undefined|largest tried)")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_runs(page, monkeypatch):
+def test_the_code_runs(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
     names = {}

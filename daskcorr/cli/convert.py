@@ -20,8 +20,7 @@ def convert(data: Any, preprocessing: Any, output: Any, runtime: Any) -> None:
     With preprocessing, the store holds its output and the fitted steps.
     """
     from daskcorr.cli import jobs
-    from daskcorr.io import containers
-    from daskcorr.store import anndata_writer
+    from daskcorr.store import conversions
 
     target, paths = output["target"].absolute(), data["paths"]
     if target.suffix.lower() in (".h5ad", ".csv", ".zip"):
@@ -29,13 +28,13 @@ def convert(data: Any, preprocessing: Any, output: Any, runtime: Any) -> None:
     jobs.spare_inputs(output)
     reading, steps = jobs.reading(data, output), jobs.preprocessor(preprocessing)
     with (
-        anndata_writer.writer(target, overwrite=output["overwrite"]) as write,
+        conversions.writer(target, overwrite=output["overwrite"]) as write,
         jobs.running(runtime),
     ):
-        if steps or len(paths) > 1 or reading.keys() & {"layer", "use_rep", "mask_var"}:
-            table = jobs.read(data, output)
-            adata = containers.to_anndata(steps.fit_table(table) if steps else table)
-        else:
-            adata = anndata_writer.as_stored(paths[0], **reading)
-        write(adata)
-    click.echo(f"Wrote {adata.n_obs:,} samples x {adata.n_vars:,} features to {output['target']}")
+        table = jobs.read(data, output)
+        table = steps.fit_table(table) if steps else table
+        is_part = steps or len(paths) > 1 or reading.keys() & {"layer", "use_rep", "mask_var"}
+        write(table, conversions.parts_of(table, None if is_part else paths[0]))
+    click.echo(
+        f"Wrote {table.shape[0]:,} samples x {table.shape[1]:,} features to {output['target']}"
+    )

@@ -1,5 +1,6 @@
 """The samples' annotations, of which a job reads only the names and the columns that it uses."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from pandas.api.types import union_categoricals
 
 from daskcorr.io import annotated, compact
 from daskcorr.io.names import is_unnamed, unique_names
+from daskcorr.io.stamps import Stamp
 from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
@@ -79,32 +81,63 @@ class StoredObs(Obs):
 
     def __init__(self, path: Path, axis: str = "obs") -> None:
         self.path, self.axis = path, axis
+        with annotated.opened(path) as root:
+            self._index, self._is_current = root[axis].attrs["_index"], annotated.is_current(root)
+        self._stamp = Stamp(path, f"{axis}/{self._index}")
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """The table's group, which must still have the samples that it had."""
+        try:
+            with annotated.opened(self.path) as root:
+                yield root[self.axis]
+        finally:
+            self._stamp.check()
+
+    def _read_part(self, title: Any = None) -> Any:
+        try:
+            return annotated.read_part(self.path, self.axis + f"/{title}" * (title is not None))
+        finally:
+            self._stamp.check()
 
     def __call__(self) -> pd.DataFrame:
-        return annotated.read_part(self.path, self.axis)
+        return self._read_part()
 
     def titles(self) -> list[Any]:
-        with annotated.opened(self.path) as root:
-            return list(root[self.axis].attrs["column-order"])
+        with self._opened() as group:
+            return list(group.attrs["column-order"])
 
     def column(self, title: Any) -> Array:
-        with annotated.opened(self.path) as root:
-            if not annotated.is_current(root):  # its categories lie elsewhere
-                return self()[title].array
-            if (text := _text_in(root[self.axis][title])) is not None:
+        if not self._is_current:  # its categories lie elsewhere
+            return self()[title].array
+        with self._opened() as group:
+            if (text := _text_in(group[title])) is not None:
                 return categorical(_blocks_of(*text))
-        return annotated.read_part(self.path, f"{self.axis}/{title}")
+        return self._read_part(title)
+
+    def index_title(self) -> str | None:
+        """Under what title the names are, if each column can be had `as_stored`."""
+        return self._index if self._is_current else None
+
+    def as_stored(self, title: str) -> Any:
+        """The names or a column in its own type. Plain text comes as an iterator of blocks."""
+        with self._opened() as group:
+            text = _text_in(group[title])
+        if text is None or (text[1] is not None and title != self._index):
+            return self._read_part(title)
+        return self._texts_of(title)
 
     def index(self) -> pd.Index:
-        with annotated.opened(self.path) as root:
-            stored = root[self.axis][root[self.axis].attrs["_index"]]
-            if (text := _text_in(stored)) is None:
-                return self().index
-            return stored_names(*text)
+        with self._opened() as group:
+            text = _text_in(group[self._index])
+            return self().index if text is None else stored_names(*text)
 
     def texts(self) -> Iterator[Array]:
-        with annotated.opened(self.path) as root:
-            text = _text_in(root[self.axis][root[self.axis].attrs["_index"]])
+        return self._texts_of(self._index)
+
+    def _texts_of(self, title: str) -> Iterator[Array]:
+        with self._opened() as group:
+            text = _text_in(group[title])
             yield from super().texts() if text is None else map(_as_text, _blocks_of(*text))
 
     def is_unnamed(self) -> bool:

@@ -1,139 +1,105 @@
 """Writing an AnnData as a well-chunked zarr store, a block of rows at a time."""
 
 import contextlib
-import json
-import warnings
-from collections.abc import Callable, Iterator
-from pathlib import Path
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import anndata
 import dask
 import numpy as np
 import pandas as pd
-import zarr
 from anndata.io import write_elem
 from numcodecs import Blosc
 
 from daskcorr.errors import InputError, listed
-from daskcorr.io import annotated, blocks, elements, objects, whole_anndata
-from daskcorr.io.containers import as_table, to_anndata
-from daskcorr.io.formats import files
-from daskcorr.io.names import AXES
+from daskcorr.io import annotated, blocks, compact, objects, whole_anndata
+from daskcorr.io.obs import Obs, StoredObs
 from daskcorr.io.staging import staged
 from daskcorr.io.table import Table
-from daskcorr.runtime import locations
 from daskcorr.runtime.scheduling import run
-from daskcorr.store import drafts, guard
-from daskcorr.store.fingerprints import digest
-from daskcorr.store.guard import Found
 from daskcorr.types import Array
 
 _CHUNK_VALUES = 2**18
-_MARK = "converted-by-daskcorr"
-_ROOT = {"encoding-type": "anndata", "encoding-version": "0.1.0"}
-_OWN_FILES = (".zattrs", ".zmetadata")
 
 
-def as_stored(path: Path, **reading: Any) -> Any:
-    """All of a file as a lazy AnnData, with the types and names that it has there."""
-    adata = to_anndata(as_table(path, **reading))
-    if not files.is_anndata(path := files.existing(path)):
-        return adata
-    with annotated.opened(path) as root:
-        is_by_parts = not hasattr(root, "shape") and annotated.has_encodings(root)
-    if is_by_parts:
-        obs, var = (annotated.read_part(path, axis) for axis in AXES)
-        obs = adata.obs if reading.get("samples") else obs
-        adata = anndata.AnnData(elements.lazy_matrix(path, "X", as_stored=True)[0], obs, var)
-    if lost := whole_anndata.add_the_rest(adata, path, as_stored=True):
-        raise InputError(
-            f"{listed(lost)} in {path} cannot be read, and would be lost; to do without, "
-            "write what dc.read gives with its write_zarr"
-        )
-    return adata
-
-
-@contextlib.contextmanager
-def writer(path: Path, *, overwrite: bool) -> Iterator[Callable[[Any], None]]:
-    """Hold `path`, which has at most an unchanged earlier conversion. Yield what writes to it."""
-
-    def write(adata: Any) -> None:
-        if locations.is_remote(path):
-            guard.permit(path, _found(path), overwrite=overwrite, is_data=True)
-            locations.remove_tree(path)
-            return _write(adata, path)
-        _write(adata, draft.room())
-        guard.permit(path, _found(path), overwrite=overwrite, is_data=True)
-        return draft.install()
-
-    with drafts.taken(path) as draft:
-        guard.permit(path, _found(path), overwrite=overwrite, is_data=True)
-        yield write
-
-
-def _found(path: Path) -> Found:
-    if guard.is_vacant(path):
-        return Found.NOTHING
-    try:
-        attrs = dict(json.loads((path / ".zattrs").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return Found.FOREIGN
-    if annotated.UNFINISHED in attrs:
-        return Found.SAME
-    if (seal := attrs.pop(_MARK, None)) is None:
-        return Found.FOREIGN
-    return Found.OTHER if attrs == _ROOT and seal in _seals(path) else Found.EDITED
-
-
-def _seals(path: Path) -> Iterator[str]:
-    """The seal of the content, and then one of the sizes alone, as release 0.1.0 made it."""
-    yield guard.seal(path, lambda name: name not in _OWN_FILES)
-    sizes = {n: size for n, size in locations.files_under(path).items() if n not in _OWN_FILES}
-    if max((path / name).stat().st_mtime for name in sizes) <= (path / ".zattrs").stat().st_mtime:
-        yield digest(sizes)
-
-
-def _write(adata: Any, path: Path) -> None:
-    """Format 2, which every anndata reads."""
-    small = {axis: _frame(getattr(adata, axis)) for axis in AXES}
-    small |= {group: dict(getattr(adata, group)) for group in ("uns", "varm")}
-    matrices = {"X": adata.X}
-    for group in whole_anndata.OF_MATRICES:
-        small[group], held = {}, getattr(adata, group).items()  # from anndata 0.13, X is a layer
-        matrices |= {f"{group}/{name}": x for name, x in held if name is not None}
-    if adata.raw is not None:
-        small["raw"] = {"var": _frame(adata.raw.var), "varm": dict(adata.raw.varm)}
-        matrices["raw/X"] = adata.raw.X
-    root = zarr.create_group(
-        locations.for_zarr(path), zarr_format=2, attributes={annotated.UNFINISHED: 1}
-    )
+def write(root: Any, table: Table, parts: Mapping[str, Any]) -> None:
+    """Write the `obs` of a table, and the other parts by their keys, such as "layers/counts"."""
+    frames = {key: _frame(parts[key]) for key in ("var", "raw/var") if key in parts}
     with anndata.settings.override(allow_write_nullable_strings=True):
-        for key, value in small.items():
-            with _naming(key):
-                write_elem(root, key, value)
-        if "raw" in small:
-            root["raw"].attrs.update({"encoding-type": "raw", "encoding-version": "0.1.0"})
-        for key, values in matrices.items():
-            if key == "X" or dask.is_dask_collection(values):
-                _stream(root, key, objects.from_matrix(values))
+        _write_obs(root.create_group("obs"), table.notes, table.shape[0])
+        for group in whole_anndata.GROUPS:
+            write_elem(root, group, {})
+        for key, value in {**parts, **frames}.items():
+            if key.startswith("raw/") and "raw" not in root:
+                _encoded(root.create_group("raw"), "raw", "0.1.0")
+            if key == "X" or dask.is_dask_collection(value):
+                _stream(root, key, objects.from_matrix(value))
             else:
                 with _naming(key):
-                    annotated.write_part(root, key, values)
-    root.attrs.put({**_ROOT, _MARK: next(_seals(path))})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        zarr.consolidate_metadata(locations.for_zarr(path))
+                    annotated.write_part(root, key, value) if "/" in key else write_elem(
+                        root, key, value
+                    )
 
 
-def _frame(frame: Any) -> Any:
-    """A table with the same content that anndata can write."""
-    frame = frame.rename(columns=str)
-    if slashed := [name for name in frame.columns if {*name} & {*"/\\"}]:
+def _encoded(node: Any, kind: str, version: str, **more: Any) -> None:
+    node.attrs.update({"encoding-type": kind, "encoding-version": version, **more})
+
+
+def _write_obs(group: Any, notes: Obs, n: int) -> None:
+    """A column at a time, and long text in blocks, since an atlas's would not fit."""
+    titles = notes.titles()
+    _require_plain(titles)
+    if isinstance(notes, StoredObs) and (index := notes.index_title()):
+        columns: Iterator[tuple[Any, Any]] = (
+            (title, notes.as_stored(title)) for title in dict.fromkeys([index, *titles])
+        )
+    else:
+        index = notes.index().name
+        index = (
+            index
+            if isinstance(index, str) and index not in titles and index.isidentifier()
+            else "_index"
+        )
+        names = (np.array(list(map(str, block)), object) for block in notes.named_blocks())
+        own = ((title, _writable(pd.Series(notes.column(title)))) for title in titles)
+        columns = itertools.chain([(index, names)], own)
+    for title, values in columns:
+        with _naming(f"obs/{title}"):
+            if isinstance(values, Iterator):
+                _write_text(group, title, values, n)
+            else:
+                write_elem(group, str(title), values)
+    _encoded(group, "dataframe", "0.2.0", **{"_index": index, "column-order": [*map(str, titles)]})
+
+
+def _write_text(group: Any, title: str, texts: Iterator[Array], n: int) -> None:
+    chunks, config = (min(compact.BLOCK, n),), {"write_empty_chunks": True}
+    stored, done = group.create_array(title, shape=(n,), chunks=chunks, dtype=str, config=config), 0
+    for block in texts:
+        stored[done : (done := done + len(block))] = block
+    _encoded(stored, "string-array", "0.2.0")
+
+
+def _writable(column: pd.Series) -> Array:
+    """Text that repeats or has gaps becomes categories, as anndata itself would make it."""
+    if column.dtype.kind == "O" and column.nunique() < len(column):
+        column = column.astype("category")
+    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _require_plain(titles: Iterable[Any]) -> None:
+    if slashed := [title for title in titles if {*str(title)} & {*"/\\"}]:
         raise InputError(
             f"zarr cannot hold a column with a slash in its name ({listed(slashed)}); rename it "
             "in the file, or in what dc.read gives, and write that with its write_zarr"
         )
+
+
+def _frame(frame: Any) -> Any:
+    """A table with the same content that anndata can write."""
+    _require_plain(frame.columns)
+    frame = frame.rename(columns=str)
     if (name := frame.index.name) in frame and not frame.index.to_series().equals(frame[name]):
         column = frame[name]  # anndata stores such an index and column as one
         is_same = np.array_equal(frame.index.astype(str), column.astype(str))
@@ -146,7 +112,7 @@ def _frame(frame: Any) -> Any:
 def _naming(key: str) -> Iterator[None]:
     try:
         yield
-    except OSError:
+    except (OSError, InputError):
         raise
     except Exception as error:  # anndata has several, and some of no public class
         raise InputError(f"{key} cannot be stored in zarr as it is ({error})") from error
@@ -190,12 +156,11 @@ def _stream(root: Any, key: str, table: Table) -> None:
 
     if not table.is_sparse:
         stored, spans = array(root, key, (n, width), kind), iter(table.row_spans())
-        stored.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        _encoded(stored, "array", "0.2.0")
         _scan(table, key, lambda block: stored.__setitem__(next(spans), block))
         return
     group = root.create_group(key)
-    group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0"})
-    group.attrs["shape"] = [n, width]
+    _encoded(group, "csr_matrix", "0.1.0", shape=[n, width])
     data, indices = array(group, "data", (0,), kind), array(group, "indices", (0,), np.int32)
     offsets = [np.zeros(1, np.int64)]
 

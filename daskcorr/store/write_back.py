@@ -129,7 +129,8 @@ def _reopen(adata: Any, path: Path) -> None:
                 if name is not None and is_lazy(values) and values.ndim == 2:
                     held[name] = elements.lazy_matrix(path, f"{group}/{name}")[0]
         if adata.raw is not None and is_lazy(adata.raw.X):
-            adata.raw = whole_anndata.raw_of(path)
+            values, raw = elements.lazy_matrix(path, "raw/X")[0], adata.raw
+            adata.raw = type(adata)(values, var=raw.var, varm=dict(raw.varm))
 
 
 def _checked_open(open_file: Callable[..., None]) -> Callable[..., None]:
