@@ -80,6 +80,10 @@ def other_commands():
     model = _fitted("train --label type --n-splits 2 --n-repeats 1 --max-epochs 1", {"width": 10})
     for line in (f"assign --fit {fit}", "images", f"predict --model {model}", "convert"):
         yield measured(f"{line} --memory 250MB", 2_000_000, dense)[0]
+    line = "compare --metric cosine --metric euclidean -k 8 --label type --bootstrap 0"
+    yield measured(f"{line} --memory 250MB", 2_000_000, dense)[0]
+    line = "train --label type --n-splits 2 --n-repeats 1 --max-epochs 1 --memory 250MB"
+    yield measured(line, 500_000, {"width": 10})[0]
     yield measured("modules --log1p --memory 250MB", 1_000_000, counts)[0]
 
 

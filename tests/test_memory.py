@@ -266,6 +266,15 @@ def test_plan_refuses_as_the_job_does(line, says, command):
     assert planned.stderr == run.stderr
 
 
+@pytest.mark.parametrize(
+    "line", ["compare --metric cosine --bootstrap 5000", "train --label type --n-splits 2"]
+)
+def test_comparing_and_training_are_refused_before_they_begin(line, command, monkeypatch):
+    write(cells(40_000), "x.h5ad")
+    monkeypatch.setattr("daskcorr.io.table.Table._surveyed", lambda _: 1 / 0)
+    command(f"{line} x.h5ad --memory 25MB -o out", fails="raise the budget")
+
+
 def test_eigengenes_past_the_budget_wait_in_scratch_files(tmp_path, rng):
     values = rng.normal(size=(40_000, 2)).repeat(3, axis=1) + 0.3 * rng.normal(size=(40_000, 6))
     held = dc.modules(values, min_size=2)
@@ -278,10 +287,14 @@ def test_eigengenes_past_the_budget_wait_in_scratch_files(tmp_path, rng):
 
 @exhaustive
 @pytest.mark.parametrize("ending", ["h5ad", "zarr"])
-def test_a_command_stays_within_its_budget(ending, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    "job",
+    ["cluster -k 8 --label type", "compare --metric cosine --label type --n-boot 0", "convert"],
+)
+def test_a_command_stays_within_its_budget(job, ending, monkeypatch, tmp_path):
     from benchmarks import budgets
 
     monkeypatch.setattr("benchmarks.memory.DATA", tmp_path)
-    line, file = "cluster -k 8 --label type --memory 140MB", {"width": 10, "ending": ending}
+    line, file = f"{job} --memory 140MB", {"width": 10, "ending": ending}
     tiny, peak = (budgets.run(line, n, [file | {"columns": 40}])[1] for n in (60, 600_000))
     assert peak - tiny < 140e6

@@ -67,12 +67,13 @@ def compare(
     from daskcorr.report.comparison import summarise
 
     study |= jobs.given(resampling) | {"k": study["k"] and options.parse_ks(study["k"])}
-    with jobs.running(runtime):
+    with jobs.running(runtime) as stack:
         tables = {
             name: jobs.read({**reading, "paths": [path]}, output)
             for name, path in comparing.named(list(paths)).items()
         }
         study["k"] = study["k"] and comparing.checked_ks(study["k"], tables, study["axis"])
+        stack.enter_context(_planned(tables, study, preprocessing).followed())
         data = {name: jobs.identity(table, study["axis"]) for name, table in tables.items()}
         out = jobs.folder(output, FILES, data, repr(study), preprocessing, random_state)
         table = comparing.compare(
@@ -85,3 +86,30 @@ def compare(
     write_csv(table, out.draft("comparison.csv"))
     title = f"Metrics compared on {paths[0].name if len(paths) == 1 else f'{len(paths)} data sets'}"
     jobs.write_report(out, title, summarise(table), table.attrs)
+
+
+def _planned(tables: Any, study: Any, preprocessing: Any) -> Any:
+    """The plan of the largest data set under its costliest method, beside the others' names."""
+    from daskcorr import planning
+    from daskcorr.cli import jobs
+    from daskcorr.comparison.trials import default_ks
+    from daskcorr.io.labels import column_of, titles_of
+
+    axis = study["axis"]
+    *others, table = sorted(tables.values(), key=lambda one: one.shape[axis == "var"])
+    known, groups = (
+        column_of(table, title, axis) if title in titles_of(table, axis) else None
+        for title in (study["label"], study.get("groups"))
+    )
+    held = [x for x in (known, groups, *(other.names(axis) for other in others)) if x is not None]
+    metric = {"axis": axis, "metric": "euclidean", "dtype": study["dtype"]}  # any method takes it
+    data = jobs.to_compare(table, None, preprocessing, metric, *held)
+    ks = study["k"] or [max(k, 1) for k in default_ks(data.shape[0], known)] or [1]
+    count = study["n_boot"] * study["n_repeats"]
+    drawing = {key: study[key] for key in ("resample", "groups") if count and key in study}
+    tasks = (
+        planning.Clustering(ks, m, study["criterion"], count, drawing) for m in study["methods"]
+    )
+    return max(
+        (planning.planned(data, task) for task in tasks), key=lambda p: (-p.threads, p.aside)
+    )

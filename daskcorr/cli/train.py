@@ -69,11 +69,12 @@ def train(
     layout run on the same folds, as controls. Preprocessing is fitted in each training fold. The
     model has the metric of the best mean accuracy. Finished folds are kept if it is interrupted.
     """
-    from daskcorr import nn
+    from daskcorr import nn, planning
     from daskcorr.cli import jobs
     from daskcorr.io.labels import class_codes
     from daskcorr.io.staging import staged
     from daskcorr.io.text import write_csv
+    from daskcorr.nn import demands
     from daskcorr.persistence import save
     from daskcorr.report.training import best_metric, by_gene, summarise
 
@@ -81,7 +82,7 @@ def train(
         raise click.UsageError("With --n-repeats 0 nothing chooses between metrics; give one.")
     shared = {**jobs.igtd_options(arranging), **training, "random_state": random_state}
     shared["preprocessor"] = jobs.preprocessor(preprocessing, of_genes=True)
-    with jobs.running(runtime):
+    with jobs.running(runtime) as stack:
         tables = jobs.read_channels(data, channels, output)
         tables[0], classes, codes = class_codes(tables[0], label)
         if groups is not None:
@@ -90,6 +91,12 @@ def train(
             study["metrics"][0], layer=data["layer"], use_rep=data["use_rep"], **shared
         )
         model.layout().check_after(shared["preprocessor"], tables)
+        steps = jobs.steps_of(preprocessing, of_genes=True)
+        fold = demands.of_a_fold(
+            tables, steps, arranging["n_features"], has_controls=bool(study["n_repeats"])
+        )
+        task = planning.Rows(demands.SAMPLE_BYTES, "training on", fold, "keep fewer features")
+        jobs.follow(stack, planning.Read(tables, steps, "var"), task)
         tables, labels, scores = [staged(table) for table in tables], classes[codes], None
         job = [jobs.identity(table, "var") for table in tables], classes, codes, groups
         job_options = study, arranging, training["max_epochs"], preprocessing, random_state
@@ -104,9 +111,6 @@ def train(
         for name, table in {"scores.csv": scores, "saliency.csv": by_gene(saliency)}.items():
             if table is not None:
                 write_csv(table, out.draft(name))
-        facts = {
-            **getattr(scores, "attrs", {}),
-            "preprocessing": jobs.steps_of(preprocessing, of_genes=True),
-        }
+        facts = {**getattr(scores, "attrs", {}), "preprocessing": steps}
         summary = summarise(scores, model, saliency, tables, labels)
         jobs.write_report(out, f"Classifying {jobs.name_of(data)} by {label}", summary, facts)

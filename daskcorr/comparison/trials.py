@@ -16,7 +16,7 @@ from daskcorr.comparison.wins import SCORES, paired
 from daskcorr.enrichment.gene_sets import GeneSets
 from daskcorr.enrichment.testing import compare_enrichment, enrich
 from daskcorr.errors import InputError
-from daskcorr.io.labels import labels_along
+from daskcorr.io.labels import column_of, in_order, labels_along, with_labels
 from daskcorr.io.staging import staged
 from daskcorr.io.table import Table
 from daskcorr.metrics import Metric
@@ -28,6 +28,11 @@ from daskcorr.types import Array
 
 _MOST_K = 20
 _TESTED_OVER_REPEATS = ("upsilon", "dissolved", "nodes_dissolved")
+
+
+def default_ks(n: int, known: Array) -> Sequence[int]:
+    """As many clusters as there are labels or, with none, those to choose from."""
+    return range(2, min(_MOST_K, n - 1) + 1) if known is None else [pd.Series(known).nunique()]
 
 
 @dataclass(frozen=True)
@@ -60,13 +65,14 @@ class Protocol:
 
     def rows(self, table: Table) -> list[dict[str, Any]]:
         """A row for each method and metric."""
-        known, resampling = None, dict(self.resampling)
         if self.preprocessor is not None and self.preprocessor.cells:
             table = table.with_named_rows()
-        if self.label is not None:
-            table, known = labels_along(table, self.label, self.axis)
-        if resampling.get("groups") is not None:
-            table, resampling["groups"] = labels_along(table, resampling["groups"], self.axis)
+        columns = {"label": self.label, "groups": self.resampling.get("groups")}
+        for role, given in columns.items():
+            if isinstance(given, str):
+                table = with_labels(table, given, self.axis)
+            elif given is not None:
+                columns[role] = labels_along(table, given, self.axis)[1]
         table = staged(table)
         if self.preprocessor is not None:
             table = staged(copy.copy(self.preprocessor).fit_table(table))
@@ -79,7 +85,8 @@ class Protocol:
         undefined = np.zeros(len(table.names(self.axis)), bool)
         for metric in telling if len(self.metrics) > 1 else ():
             undefined |= matrix_of(metric).undefined
-        trials = {}
+        known, groups = (self._column(table, given, undefined) for given in columns.values())
+        trials, resampling = {}, {**self.resampling, "groups": groups}
         for name, metric in self.metrics.items():
             matrix = matrix_of(metric)
             matrix = matrix.take(~undefined) if undefined.any() else matrix
@@ -95,14 +102,20 @@ class Protocol:
             for name in self.metrics
         ]
 
+    def _column(self, table: Table, given: Any, undefined: Array) -> Array:
+        """A column's values, or labels by name, for the profiles that are compared."""
+        if given is None:
+            return None
+        if isinstance(given, str):  # by position, since to match an atlas's names takes memory
+            return column_of(table, given, self.axis)[~undefined]
+        return in_order(given, table.names(self.axis))[~undefined]
+
     def _trial(
         self, matrix: Distances, method: str, known: Any, resampling: dict[str, Any]
     ) -> _Trial:
-        points = partitions.defined_profiles(matrix)
-        known = None if known is None else known.loc[matrix.names]
-        ks = self.ks or (range(2, min(_MOST_K, len(points) - 1) + 1) if known is None else None)
-        ks = ks or [known.nunique()]
-        if self.ks is None and ks[0] < 2:
+        n = len(matrix) - int(matrix.source.facts.undefined.sum())
+        ks = self.ks or default_ks(n, known)
+        if self.ks is None and min(ks, default=0) < 2:
             raise InputError("the labels hold fewer than two classes; give k")
         how: dict[str, Any] = {"method": method, "random_state": self.seed}
         fit = (
@@ -116,6 +129,7 @@ class Protocol:
         scores = pd.DataFrame()
         if self.n_boot:
             consensus.require_room(self.n_boot)
+            points = partitions.defined_profiles(matrix)
             draws = Draws.checked(
                 matrix, points, n_boot=self.n_boot, random_state=self.seed, **resampling
             )

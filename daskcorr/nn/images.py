@@ -21,7 +21,7 @@ from daskcorr.types import Array
 
 _KEPT_DECODED = 2**30
 # A window and the next are held, with the places of their rows.
-_VALUE_BYTES, _ROW_BYTES = 16, 160
+VALUE_BYTES, ROW_BYTES = 16, 160
 
 
 def _cursor_bytes(channels: int) -> int:
@@ -65,7 +65,7 @@ class Images:
 
     def in_order(self, batch_size: int) -> Iterator[tuple[torch.Tensor, Array]]:
         """`batches` of the rows in their own order, read as far ahead as the budget allows."""
-        each = _VALUE_BYTES + -(-_ROW_BYTES // sum(self.painter.widths))
+        each = VALUE_BYTES + -(-ROW_BYTES // sum(self.painter.widths))
         wanted = min(WINDOW_VALUES, len(self) * sum(self.painter.widths) * 2)
         values = memory.allowance(wanted * each, 0.5) // each
         return self.batches(self.order(batch_size, window_values=values))

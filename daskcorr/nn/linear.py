@@ -18,6 +18,7 @@ from daskcorr.types import Array
 
 # Past this many values, it is fitted from batches, as the networks are.
 SOLVED_UP_TO = 2**26
+VALUE_BYTES = 16
 
 
 def predictions(
@@ -35,7 +36,7 @@ def predictions(
         network = _Standardised(train, n_classes)
         replace(training, swapped=0).fit(network, train, codes, groups, rng)
         return probabilities(network, test)
-    memory.require(16 * values, "the linear control", "keep fewer features")
+    memory.require(VALUE_BYTES * values, "the linear control", "keep fewer features")
     model = make_pipeline(StandardScaler(copy=False), LogisticRegression(max_iter=1000))
     found = np.zeros((len(test), n_classes))
     found[:, np.unique(codes)] = model.fit(_features(train), codes).predict_proba(_features(test))

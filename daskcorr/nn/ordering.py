@@ -16,7 +16,7 @@ from daskcorr.types import Array
 
 STRETCHES = 64
 WINDOW_VALUES = 2**25
-_LEAST_WINDOW = 2_048
+LEAST_WINDOW = 2_048
 
 
 class Window(NamedTuple):
@@ -71,7 +71,7 @@ class Order:
         backward = mixed & (rng.random(count) < 0.5)
         starts, steps = starts + backward * (sizes - 1), 1 - 2 * backward
         edges = self._edges()
-        batches = max(max(self.window_values // self.width, _LEAST_WINDOW) // self.batch_size, 1)
+        batches = max(max(self.window_values // self.width, LEAST_WINDOW) // self.batch_size, 1)
         for first in range(0, len(self), batches):
             own = edges[first : first + batches + 1]
             turns = np.arange(own[0], own[-1])

@@ -65,11 +65,11 @@ class Rows:
     each: float
     what: str
     workspace: float = 0
+    way_out: str = "split the samples among several files, and give one at a time"
 
     def needs(self, data: Any) -> list[Need]:
         n = data.shape[0]
-        way_out = "split the samples among several files, and give one at a time"
-        return [Need(self.each * n, f"{self.what} {n:,} samples", way_out, self.workspace)]
+        return [Need(self.each * n, f"{self.what} {n:,} samples", self.way_out, self.workspace)]
 
     def add_to(self, plan: Plan, data: Any) -> None:
         """There is nothing to choose."""
