@@ -187,7 +187,7 @@ def million_tree():
 
 
 def pruning():
-    from daskcorr.pairwise import pruning as module
+    from daskcorr.pairwise.neighbors import pruning as module
 
     for dims in (3, 8, 50):
         matrix, least = (

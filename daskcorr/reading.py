@@ -4,9 +4,8 @@ import warnings
 from typing import Any
 
 from daskcorr.errors import listed
-from daskcorr.io import whole_anndata
-from daskcorr.io.containers import as_table, paths_in, to_anndata
-from daskcorr.io.formats import files
+from daskcorr.formats import anndata_parts, files
+from daskcorr.formats.inputs import as_table, paths_in, to_anndata
 from daskcorr.runtime.locations import is_path, located
 from daskcorr.store import drafts, write_back
 
@@ -43,8 +42,8 @@ def read(
     with write_back.guarding() as left_out:
         adata = to_anndata(as_table(path, rows=rows, samples=samples, join=join, **options))
         if is_path(path) and files.is_anndata(found := files.existing(path)):
-            parts, unread = whole_anndata.other_parts(found)
-            left_out += [*unread, *whole_anndata.add(adata, parts)]
+            parts, unread = anndata_parts.other_parts(found)
+            left_out += [*unread, *anndata_parts.add(adata, parts)]
     if left_out:
         warnings.warn(
             f"{listed(left_out)} in {found} cannot be read, and was left out", stacklevel=2

@@ -19,9 +19,9 @@ def annotate(data: Path, result: Path, key: str | None, overwrite: bool) -> None
     """
     import xarray as xr
 
-    from daskcorr.annotation import writing
     from daskcorr.cli import jobs
+    from daskcorr.workflows.annotation import annotate
 
     found = jobs.saved(result, "result.zarr", xr.Dataset)
-    written = writing.annotate(data, found, key=key, overwrite=overwrite)
+    written = annotate.annotate(data, found, key=key, overwrite=overwrite)
     click.echo(f"Wrote {', '.join(written)} to {data}")

@@ -28,10 +28,11 @@ def assign(data: Any, fit: Path, output: Any, runtime: Any) -> None:
     """
     import xarray as xr
 
-    from daskcorr import analysis, assignment, planning
+    from daskcorr import planning
     from daskcorr.cli import jobs
-    from daskcorr.io.text import write_csv
+    from daskcorr.formats.csv_writer import write_csv
     from daskcorr.persistence import save
+    from daskcorr.workflows import analysis, assignment
 
     clusters = jobs.saved(fit, "result.zarr", xr.Dataset)
     with jobs.running(runtime) as stack:

@@ -48,13 +48,14 @@ def cluster(
     DATA is any file that `daskcorr convert` takes, several of them as one atlas, or a store
     written by `daskcorr distances`.
     """
-    from daskcorr import analysis, planning
+    from daskcorr import planning
     from daskcorr.cli import jobs
-    from daskcorr.io.labels import column_of
-    from daskcorr.io.staging import staged
-    from daskcorr.io.text import write_csv
+    from daskcorr.data.labels import column_of
+    from daskcorr.data.table_caching import staged
+    from daskcorr.formats.csv_writer import write_csv
     from daskcorr.persistence import save
     from daskcorr.report.clustering import summarise
+    from daskcorr.workflows import analysis
 
     clustering["ks"] = options.parse_ks(clustering["ks"])
     matrix, known = (

@@ -62,9 +62,9 @@ def compare(
     Finished data sets are kept if it is interrupted.
     """
     from daskcorr.cli import jobs
-    from daskcorr.comparison import study as comparing
-    from daskcorr.io.text import write_csv
+    from daskcorr.formats.csv_writer import write_csv
     from daskcorr.report.comparison import summarise
+    from daskcorr.workflows import compare as comparing
 
     study |= jobs.given(resampling) | {"k": study["k"] and options.parse_ks(study["k"])}
     with jobs.running(runtime) as stack:
@@ -92,8 +92,8 @@ def _planned(tables: Any, study: Any, preprocessing: Any) -> Any:
     """The plan of the largest data set under its costliest method, beside the others' names."""
     from daskcorr import planning
     from daskcorr.cli import jobs
-    from daskcorr.comparison.trials import default_ks
-    from daskcorr.io.labels import column_of, titles_of
+    from daskcorr.data.labels import column_of, titles_of
+    from daskcorr.workflows.comparison_trials import default_ks
 
     axis = study["axis"]
     *others, table = sorted(tables.values(), key=lambda one: one.shape[axis == "var"])

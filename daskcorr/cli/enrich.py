@@ -24,9 +24,9 @@ def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) 
     of gene names with a column `cluster` or `module`.
     """
     from daskcorr.cli import jobs
-    from daskcorr.enrichment import testing
-    from daskcorr.io.formats.sheets import read_clusters
-    from daskcorr.io.text import write_csv
+    from daskcorr.formats.csv_writer import write_csv
+    from daskcorr.formats.sheets import read_clusters
+    from daskcorr.interpretation import enrich
     from daskcorr.persistence import load
     from daskcorr.report.enrichment import summarise
 
@@ -36,7 +36,7 @@ def enrich(labels: Path, annotations: Path, ontology: Path | None, output: Any) 
             "The output folder holds a clustering, which it would replace; choose another folder."
         )
     found = load(store) if store.is_dir() else read_clusters(labels)
-    terms = testing.enrich(found, annotations=annotations, ontology=ontology)
+    terms = enrich.enrich(found, annotations=annotations, ontology=ontology)
     out = jobs.folder(output, FILES, *(terms[name] for name in ("cluster", "term", "p")))
     write_csv(terms, out.draft("enrichment.csv"))
     jobs.write_report(out, f"Terms of the clusters in {labels.name}", summarise(terms), terms.attrs)

@@ -42,12 +42,12 @@ def images(
 
     from daskcorr import planning
     from daskcorr.cli import jobs
+    from daskcorr.data.labels import with_labels
+    from daskcorr.data.table_caching import staged
     from daskcorr.errors import InputError
+    from daskcorr.formats.csv_writer import write_csv
     from daskcorr.igtd import tensors
     from daskcorr.igtd.transformer import IGTD
-    from daskcorr.io.labels import with_labels
-    from daskcorr.io.staging import staged
-    from daskcorr.io.text import write_csv
     from daskcorr.persistence import save
     from daskcorr.preprocessing.frozen import caught_up
 

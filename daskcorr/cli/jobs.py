@@ -12,12 +12,12 @@ import click
 import dask
 
 from daskcorr import planning
+from daskcorr.data.labels import column_of, with_labels
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import staged
 from daskcorr.errors import InputError
-from daskcorr.io.channels import Channels, as_channels
-from daskcorr.io.containers import as_table
-from daskcorr.io.labels import column_of, with_labels
-from daskcorr.io.staging import staged
-from daskcorr.io.table import Table
+from daskcorr.formats.channels import Channels, as_channels
+from daskcorr.formats.inputs import as_table
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.persistence import load

@@ -33,8 +33,8 @@ def modules(
     from daskcorr import planning
     from daskcorr.cli import jobs
     from daskcorr.cluster.modules import modules as find
-    from daskcorr.io.staging import staged
-    from daskcorr.io.text import write_csv
+    from daskcorr.data.table_caching import staged
+    from daskcorr.formats.csv_writer import write_csv
     from daskcorr.persistence import save
     from daskcorr.report import modules as report
 

@@ -37,8 +37,8 @@ def neighbors(
     """
     from daskcorr import planning
     from daskcorr.cli import jobs
-    from daskcorr.io.text import write_csv
-    from daskcorr.pairwise import neighbors as searching
+    from daskcorr.formats.csv_writer import write_csv
+    from daskcorr.pairwise.neighbors import results as searching
     from daskcorr.persistence import save
 
     search = jobs.given(search) or {"k": 15}

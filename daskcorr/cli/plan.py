@@ -60,7 +60,7 @@ def plan(
     """
     from daskcorr import planning
     from daskcorr.cli import jobs
-    from daskcorr.pairwise import radius
+    from daskcorr.pairwise.neighbors import radius
 
     job, ks = job or ("cluster" if task["k"] else "distances"), options.parse_ks(task["k"] or "15")
     output, work = (

@@ -36,10 +36,10 @@ def predict(
 
     from daskcorr import planning
     from daskcorr.cli import jobs
-    from daskcorr.io.containers import has_layers
-    from daskcorr.io.labels import class_codes
-    from daskcorr.io.staging import staged
-    from daskcorr.io.text import named_rows, write_csv
+    from daskcorr.data.labels import class_codes
+    from daskcorr.data.table_caching import staged
+    from daskcorr.formats.csv_writer import named_rows, write_csv
+    from daskcorr.formats.inputs import has_layers
     from daskcorr.nn import IGTDClassifier
 
     model = jobs.saved(saved, "model.zarr", IGTDClassifier).set_params(device=device)

@@ -71,9 +71,9 @@ def train(
     """
     from daskcorr import nn, planning
     from daskcorr.cli import jobs
-    from daskcorr.io.labels import class_codes
-    from daskcorr.io.staging import staged
-    from daskcorr.io.text import write_csv
+    from daskcorr.data.labels import class_codes
+    from daskcorr.data.table_caching import staged
+    from daskcorr.formats.csv_writer import write_csv
     from daskcorr.nn import demands
     from daskcorr.persistence import save
     from daskcorr.report.training import best_metric, by_gene, summarise

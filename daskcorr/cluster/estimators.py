@@ -7,21 +7,21 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from daskcorr.cluster.cuts import cut
-from daskcorr.cluster.linkage import linkage
-from daskcorr.cluster.pam import pam
+from daskcorr.cluster.pam.fitting import pam
 from daskcorr.cluster.partitions import UNASSIGNED
-from daskcorr.io import blocks
-from daskcorr.io.containers import as_table, is_plain_array
-from daskcorr.io.labels import gene_positions
-from daskcorr.io.names import no_notes
-from daskcorr.io.staging import chosen_rows
-from daskcorr.io.table import Table
+from daskcorr.cluster.trees.cuts import cut
+from daskcorr.cluster.trees.linkage import linkage
+from daskcorr.data import blocks
+from daskcorr.data.labels import gene_positions
+from daskcorr.data.names import no_notes
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import chosen_rows
+from daskcorr.formats.inputs import as_table, is_plain_array
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
-from daskcorr.pairwise import filling
+from daskcorr.pairwise import dense_arrays
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
-from daskcorr.pairwise.neighbors import neighbors
+from daskcorr.pairwise.neighbors.results import neighbors
 from daskcorr.types import Array
 
 
@@ -111,7 +111,7 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         self.cluster_centers_ = chosen_rows(table, self.medoid_indices_)
         if get_metric(self.metric).over_graph:  # a new sample's path runs through training samples
             self.samples_ = chosen_rows(table, np.arange(table.shape[0]))
-            self.paths_ = filling.rectangle(
+            self.paths_ = dense_arrays.rectangle(
                 between.source, slice(0, len(between)), self.medoid_indices_
             )
         return self

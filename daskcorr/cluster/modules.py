@@ -7,17 +7,18 @@ import numpy as np
 import scipy.special
 import xarray as xr
 
-from daskcorr.cluster import cuts, linkage, partitions
+from daskcorr.cluster import partitions
+from daskcorr.cluster.trees import cuts, linkage
+from daskcorr.data import blocks
+from daskcorr.data.moments import Moments, gene_moments
+from daskcorr.data.scratch_copies import spooled
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import before_growing, staged
 from daskcorr.errors import InputError, whole_number
-from daskcorr.io import blocks
-from daskcorr.io.containers import as_table
-from daskcorr.io.moments import Moments, gene_moments
-from daskcorr.io.spooling import spooled
-from daskcorr.io.staging import before_growing, staged
-from daskcorr.io.table import Table
+from daskcorr.formats.inputs import as_table
 from daskcorr.metrics import Metric
 from daskcorr.pairwise.building import distances
-from daskcorr.pairwise.reuse import for_reuse
+from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Projection
 from daskcorr.runtime import memory

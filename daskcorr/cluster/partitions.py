@@ -8,7 +8,7 @@ import pandas as pd
 
 from daskcorr.errors import InputError, whole_number
 from daskcorr.pairwise.matrix import Distances
-from daskcorr.pairwise.sources import Source
+from daskcorr.pairwise.sources.base import Source
 from daskcorr.types import Array
 
 UNASSIGNED = -1

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from daskcorr.cluster import scatter
 from daskcorr.cluster.partitions import UNASSIGNED, narrowed
+from daskcorr.data.labels import in_order
 from daskcorr.errors import InputError, seed
-from daskcorr.io.labels import in_order
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.runtime import tiling
 from daskcorr.types import Array

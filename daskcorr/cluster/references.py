@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from daskcorr.io import histories
-from daskcorr.io.staging import chosen_rows
-from daskcorr.pairwise import filling
+from daskcorr.data import histories
+from daskcorr.data.table_caching import chosen_rows
+from daskcorr.pairwise import dense_arrays
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.types import Array
 
@@ -20,6 +20,6 @@ def of_medoids(distances: Distances, medoids: Array) -> dict[str, Array]:
         "profiles": chosen_rows(table, medoids if chosen is None else chosen[medoids]),
         "features": table.var_names.to_numpy(),
         "origin": np.array([table.origin or "X"], object),
-        "between": filling.block(distances.source, few, few),
+        "between": dense_arrays.block(distances.source, few, few),
         **histories.flattened(table.history),
     }

@@ -12,7 +12,7 @@ from daskcorr.cluster.partitions import narrowed
 from daskcorr.errors import whole_number
 from daskcorr.kernels import groups as kernels
 from daskcorr.pairwise import sweeps
-from daskcorr.pairwise.sources import Source, Subset
+from daskcorr.pairwise.sources.base import Source, Subset
 from daskcorr.runtime import tiling
 from daskcorr.types import Array
 

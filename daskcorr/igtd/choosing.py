@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from daskcorr.io import blocks
-from daskcorr.io.moments import Moments
-from daskcorr.io.staging import gene_panels
-from daskcorr.io.table import Table
+from daskcorr.data import blocks
+from daskcorr.data.moments import Moments
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import gene_panels
 from daskcorr.runtime import tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array

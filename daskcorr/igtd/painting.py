@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from daskcorr.data import blocks
+from daskcorr.data.moments import Moments
 from daskcorr.errors import InputError
-from daskcorr.io import blocks
-from daskcorr.io.moments import Moments
 from daskcorr.kernels import painting
 from daskcorr.types import Array
 

@@ -13,14 +13,14 @@ import pandas as pd
 import xarray as xr
 from dask.task_spec import Task
 
+from daskcorr.data import blocks, row_readers, safe_zarr
+from daskcorr.data.names import as_names
+from daskcorr.data.stamps import Stamp
+from daskcorr.data.table_caching import accessible, staged
 from daskcorr.errors import BudgetError, StoreError
+from daskcorr.formats.channels import Channels
 from daskcorr.igtd.painting import Painter
-from daskcorr.io import blocks, runs, safe_zarr
-from daskcorr.io.channels import Channels
-from daskcorr.io.names import as_names
-from daskcorr.io.staging import accessible, staged
-from daskcorr.io.stamps import Stamp
-from daskcorr.runtime import memory, place, tiling
+from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
 from daskcorr.store import stores
@@ -60,7 +60,7 @@ def write(tables: Channels, painter: Painter, path: Path, attrs: Any) -> None:
 
 
 def _write_rows(sources: list[Any], painter: Painter, path: Path, span: slice) -> None:
-    place.require_visible(path)
+    task_context.require_visible(path)
     rows = np.arange(tiling.size(span))
     images = painter.empty(len(rows))
     for channel, source in enumerate(sources):
@@ -78,7 +78,10 @@ def read(path: Path) -> xr.DataArray:
         if safe_zarr.lacks_chunks(array):
             raise StoreError(f"{path} lacks some chunks; write the images again")
         attrs = {key: value for key, value in root.attrs.items() if key != stores.MARK}
-        reader, name = runs.OfArray(array, Stamp(path, "images")), f"images-{uuid.uuid4().hex}"
+        reader, name = (
+            row_readers.OfArray(array, Stamp(path, "images")),
+            f"images-{uuid.uuid4().hex}",
+        )
     spans = tiling.spans(array.shape[0], array.chunks[0])
     keys = [(name, i, 0, 0, 0) for i in range(len(spans))]
     graph = {

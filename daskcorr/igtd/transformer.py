@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from daskcorr.data.labels import gene_positions
+from daskcorr.data.moments import gene_moments
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import staged
 from daskcorr.errors import InputError, one_of, seed, whole_number
+from daskcorr.formats.channels import Channels, as_channels
 from daskcorr.igtd import choosing, ranks, search
 from daskcorr.igtd.painting import Painter
-from daskcorr.io.channels import Channels, as_channels
-from daskcorr.io.labels import gene_positions
-from daskcorr.io.moments import gene_moments
-from daskcorr.io.staging import staged
-from daskcorr.io.table import Table
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.pairwise.building import distances
 from daskcorr.preprocessing import frozen

@@ -8,7 +8,7 @@ from daskcorr.types import Array
 
 @kernel
 def dense_moments(block: Array) -> Array:
-    """The fields of `io.moments.Moments` for each column, one a row."""
+    """The fields of `data.moments.Moments` for each column, one a row."""
     n, width = block.shape
     mean, squares = np.zeros(width), np.zeros(width)
     stored, residue = np.zeros(width), np.zeros(width)

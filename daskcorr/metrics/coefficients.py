@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from daskcorr.io.moments import Moments
-from daskcorr.kernels import bits, cores, correlation, present, profiles
+from daskcorr.data.moments import Moments
+from daskcorr.kernels import bits, cores, correlation, missing_values, profiles
 from daskcorr.metrics import magnitudes
 from daskcorr.metrics.registry import Stream
 from daskcorr.types import Array
@@ -42,7 +42,7 @@ def _of_ranks(a: Array, b: Array, *, signed: bool, form: correlation.Form) -> Ar
         tau = bits.tau(a.astype(np.float32, copy=False), b.astype(np.float32, copy=False))
     else:
         tau = np.full((len(a), len(b)), np.nan)
-        present.fill_in(present.KENDALL, a, np.argsort(a), b, np.argsort(b), tau)
+        missing_values.fill_in(missing_values.KENDALL, a, np.argsort(a), b, np.argsort(b), tau)
     correlation.finish(gaps(tau, signed), form)
     return tau
 
@@ -74,7 +74,7 @@ def _directions(block: Array) -> Array:
 
 
 def _biweights(block: Array) -> Array:
-    return _directions(present.biweights(block, _order(block)))
+    return _directions(missing_values.biweights(block, _order(block)))
 
 
 def _constant(block: Array) -> Array:
@@ -134,7 +134,7 @@ def _of_products(
 
 @dataclass(frozen=True)
 class Coefficient:
-    """`kind` is its number in `kernels.present`, and `streams` the `Stream.values` it can use."""
+    """`kind` numbers it in `kernels.missing_values`; `streams` is a `Stream.values` it can use."""
 
     name: str
     kind: int
@@ -146,7 +146,7 @@ class Coefficient:
 
     def stream(self, signed: bool) -> Stream | None:
         """How it goes through very long genes, if it can."""
-        centre = self.kind != present.COSINE
+        centre = self.kind != missing_values.COSINE
         return (
             Stream(
                 _add_products,
@@ -163,15 +163,17 @@ class Coefficient:
 
     def term_seconds(self, length: int) -> float:
         """Rough time for one feature of one pair."""
-        if self.kind != present.KENDALL:
+        if self.kind != missing_values.KENDALL:
             return 2.5e-11
         return 1e-10 + 4e-12 * length if length <= _SHORT_FOR_KENDALL else 3e-8
 
 
 COEFFICIENTS = (
-    Coefficient("pearson", present.PEARSON, _centred, streams="values"),
-    Coefficient("spearman", present.SPEARMAN, _centred_ranks, streams="ranks"),
-    Coefficient("cosine", present.COSINE, _directions, _of_unit_rows, _all_zero, 1, "values"),
-    Coefficient("kendall", present.KENDALL, _ranks, _of_ranks),
-    Coefficient("bicor", present.BICOR, _biweights),
+    Coefficient("pearson", missing_values.PEARSON, _centred, streams="values"),
+    Coefficient("spearman", missing_values.SPEARMAN, _centred_ranks, streams="ranks"),
+    Coefficient(
+        "cosine", missing_values.COSINE, _directions, _of_unit_rows, _all_zero, 1, "values"
+    ),
+    Coefficient("kendall", missing_values.KENDALL, _ranks, _of_ranks),
+    Coefficient("bicor", missing_values.BICOR, _biweights),
 )

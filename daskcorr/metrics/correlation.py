@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 
+from daskcorr.data.survey import Survey
 from daskcorr.errors import InputError
-from daskcorr.io.survey import Survey
 from daskcorr.kernels import correlation
 from daskcorr.metrics.coefficients import COEFFICIENTS, GAP, Coefficient
 from daskcorr.metrics.missing import over_pairs_present

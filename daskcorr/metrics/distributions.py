@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from daskcorr.data.moments import Moments
+from daskcorr.data.survey import Survey
 from daskcorr.errors import InputError, one_of
-from daskcorr.io.moments import Moments
-from daskcorr.io.survey import Survey
 from daskcorr.kernels import entropy, profiles
 from daskcorr.metrics.geometric import sum_of_differences, sum_of_squares
 from daskcorr.metrics.magnitudes import keep_differences

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from daskcorr.data.moments import Moments
 from daskcorr.errors import whole_number
-from daskcorr.io.moments import Moments
 from daskcorr.kernels import bits, cores, extremes
 from daskcorr.metrics.magnitudes import keep_differences
 from daskcorr.metrics.missing import packed_flags

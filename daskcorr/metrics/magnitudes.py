@@ -5,8 +5,8 @@ from typing import NoReturn
 
 import numpy as np
 
+from daskcorr.data.survey import Survey
 from daskcorr.errors import InputError
-from daskcorr.io.survey import Survey
 from daskcorr.metrics.registry import Metric
 from daskcorr.types import Array
 

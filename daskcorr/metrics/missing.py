@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from daskcorr.io.survey import Survey
-from daskcorr.kernels import bits, cores, present
+from daskcorr.data.survey import Survey
+from daskcorr.kernels import bits, cores, missing_values
 from daskcorr.metrics.coefficients import GAP, Coefficient, gaps
 from daskcorr.metrics.registry import Metric, unchanged
 from daskcorr.runtime import tiling
@@ -17,7 +17,7 @@ def over_pairs_present(
     metric: Metric, coefficient: Coefficient, survey: Survey, signed: bool
 ) -> Metric:
     """`metric` for incomplete data. Pairs use different features, so it is no longer a metric."""
-    by_sums = coefficient.kind in (present.PEARSON, present.COSINE)
+    by_sums = coefficient.kind in (missing_values.PEARSON, missing_values.COSINE)
     return replace(
         metric,
         prepare=unchanged,
@@ -35,7 +35,7 @@ def over_pairs_present(
 
 
 def _undefined(coefficient: Coefficient, block: Array) -> Array:
-    too_few = (~np.isnan(block)).sum(axis=1) < min(present.FEWEST, block.shape[1])
+    too_few = (~np.isnan(block)).sum(axis=1) < min(missing_values.FEWEST, block.shape[1])
     return coefficient.undefined(block) | too_few
 
 
@@ -50,14 +50,14 @@ def _unit_rows(block: Array, centre: bool) -> Array:
 
 
 def _by_sums(coefficient: Coefficient, signed: bool, a: Array, b: Array) -> Array:
-    centre = coefficient.kind == present.PEARSON
+    centre = coefficient.kind == missing_values.PEARSON
     x, y = _unit_rows(a, centre), _unit_rows(b, centre)
     of_x, of_y = (
-        present.sums_where_present(x.T.copy(), y),
-        present.sums_where_present(y.T.copy(), x),
+        missing_values.sums_where_present(x.T.copy(), y),
+        missing_values.sums_where_present(y.T.copy(), x),
     )
     rho = cores.pair_sums(cores.PRODUCTS, *(np.where(np.isnan(u), 0, u) for u in (x, y)))
-    present.from_sums(rho, of_x, of_y, centre)
+    missing_values.from_sums(rho, of_x, of_y, centre)
     rho[coefficient.undefined(a)] = rho[:, coefficient.undefined(b)] = 0
     return gaps(_filled_in(coefficient, a, b, rho), signed)
 
@@ -73,7 +73,7 @@ def _pair_by_pair(coefficient: Coefficient, signed: bool, a: Array, b: Array) ->
 
 def _filled_in(coefficient: Coefficient, a: Array, b: Array, rho: Array) -> Array:
     if np.isnan(rho).any():
-        present.fill_in(coefficient.kind, a, np.argsort(a), b, np.argsort(b), rho)
+        missing_values.fill_in(coefficient.kind, a, np.argsort(a), b, np.argsort(b), rho)
     return rho
 
 
@@ -90,10 +90,12 @@ def too_few_shared(presence: Array, length: int) -> tuple[int, int] | None:
     order = np.argsort(counts, kind="stable")
     for rows in tiling.spans(len(order), 256):
         # Profiles with c and d of the features share at least c + d - length.
-        stop = np.searchsorted(counts[order], length + present.FEWEST - counts[order[rows.start]])
+        stop = np.searchsorted(
+            counts[order], length + missing_values.FEWEST - counts[order[rows.start]]
+        )
         for cols in tiling.spans(int(stop), 4096, rows.start):
             first, second = order[rows], order[cols]
-            few = bits.shared_bits(presence[first], presence[second]) < present.FEWEST
+            few = bits.shared_bits(presence[first], presence[second]) < missing_values.FEWEST
             for i, j in np.argwhere(few & (first[:, None] != second))[:1]:
                 return int(first[i]), int(second[j])
     return None

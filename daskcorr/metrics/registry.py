@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from daskcorr.data.moments import Moments
+from daskcorr.data.survey import Survey
 from daskcorr.errors import InputError
-from daskcorr.io.moments import Moments
-from daskcorr.io.survey import Survey
 from daskcorr.types import Array
 
 # SciPy's names.

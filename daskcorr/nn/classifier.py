@@ -8,11 +8,11 @@ import xarray as xr
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from daskcorr.data.labels import class_codes
+from daskcorr.data.moments import gene_moments
 from daskcorr.errors import InputError, seed, whole_number
+from daskcorr.formats.channels import Channels, as_channels, with_rows
 from daskcorr.igtd.transformer import IGTD
-from daskcorr.io.channels import Channels, as_channels, with_rows
-from daskcorr.io.labels import class_codes
-from daskcorr.io.moments import gene_moments
 from daskcorr.metrics import Metric
 from daskcorr.nn import saliency, splits
 from daskcorr.nn.folds import fitted_on, preprocessed, without_poor_cells

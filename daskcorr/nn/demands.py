@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from daskcorr.io.channels import Channels
+from daskcorr.formats.channels import Channels
 from daskcorr.nn import images, linear, ordering
 from daskcorr.presets import widest
 

@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 
 from daskcorr import __version__
+from daskcorr.data.labels import class_codes
 from daskcorr.errors import InputError, listed, one_of, seed, whole_number
+from daskcorr.formats.channels import as_channels, unnamed_rows
 from daskcorr.igtd.transformer import IGTD
-from daskcorr.io.channels import as_channels, unnamed_rows
-from daskcorr.io.labels import class_codes
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.nn import splits
+from daskcorr.nn.fold_checkpoints import Ledger
 from daskcorr.nn.folds import Study, Trial, fitted_on, without_poor_cells
 from daskcorr.nn.images import at_hand
-from daskcorr.nn.ledger import Ledger
 from daskcorr.nn.scores import CONTROLS, LINEAR, SHUFFLED
 from daskcorr.nn.training import Training, serial_torch
 from daskcorr.preprocessing.preprocessor import Preprocessor

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from sklearn.base import clone
 
+from daskcorr.data.moments import gene_moments
+from daskcorr.formats.channels import Channels, with_rows
 from daskcorr.igtd.painting import Painter
 from daskcorr.igtd.transformer import IGTD
-from daskcorr.io.channels import Channels, with_rows
-from daskcorr.io.moments import gene_moments
 from daskcorr.metrics import Metric
 from daskcorr.nn import linear, scores
 from daskcorr.nn.images import Images, at_hand

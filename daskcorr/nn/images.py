@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from daskcorr.data import blocks
+from daskcorr.data.row_readers import Runs
+from daskcorr.data.table_caching import SMALL_BYTES, accessible, staged
+from daskcorr.formats.channels import Channels, with_rows
 from daskcorr.igtd.painting import Painter
-from daskcorr.io import blocks
-from daskcorr.io.channels import Channels, with_rows
-from daskcorr.io.runs import Runs
-from daskcorr.io.staging import SMALL_BYTES, accessible, staged
 from daskcorr.nn.ordering import STRETCHES, WINDOW_VALUES, Order, Window
-from daskcorr.runtime import memory, place
+from daskcorr.runtime import memory, task_context
 from daskcorr.types import Array
 
 _KEPT_DECODED = 2**30
@@ -89,7 +89,7 @@ class Images:
     def _read(
         self, order: Order, epoch: int, workers: int
     ) -> Iterator[tuple[Window, list[_Share]]]:
-        windows, count = order.windows(epoch), workers or place.threads()
+        windows, count = order.windows(epoch), workers or task_context.threads()
         if not any(table.is_lazy for table in self.tables):
             reader = _Shares(self.tables, order, epoch, 1)
             yield from ((window, [reader.share(window, 0)]) for window in windows)

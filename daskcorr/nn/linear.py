@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from daskcorr.io import blocks
-from daskcorr.io.moments import gene_moments
+from daskcorr.data import blocks
+from daskcorr.data.moments import gene_moments
 from daskcorr.nn.images import Images
 from daskcorr.nn.training import Training, probabilities
 from daskcorr.runtime import memory

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from daskcorr.data.labels import class_codes
 from daskcorr.errors import InputError, seed, whole_number
+from daskcorr.formats.channels import as_channels
 from daskcorr.igtd.transformer import IGTD
-from daskcorr.io.channels import as_channels
-from daskcorr.io.labels import class_codes
 from daskcorr.nn.images import Images, at_hand
 from daskcorr.nn.ordering import Order
 from daskcorr.preprocessing import frozen

@@ -5,8 +5,8 @@ import torch
 import xarray as xr
 from torch import nn
 
-from daskcorr.io import blocks
-from daskcorr.io.table import Table
+from daskcorr.data import blocks
+from daskcorr.data.table import Table
 from daskcorr.nn.images import Images
 from daskcorr.nn.training import LARGEST_BATCH, for_each_class
 from daskcorr.preprocessing.preprocessor import Preprocessor

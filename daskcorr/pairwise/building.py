@@ -9,25 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from daskcorr.data.blocks import float_type
+from daskcorr.data.joined_tables import joint_table
+from daskcorr.data.moments import gene_moments
+from daskcorr.data.names import AXES, NOUNS, is_unnamed
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import SMALL_BYTES, staged
 from daskcorr.errors import InputError, listed, one_of
-from daskcorr.io.blocks import float_type
-from daskcorr.io.containers import as_table
-from daskcorr.io.joining import joint_table
-from daskcorr.io.moments import gene_moments
-from daskcorr.io.names import AXES, NOUNS, is_unnamed
-from daskcorr.io.staging import SMALL_BYTES, staged
-from daskcorr.io.table import Table
+from daskcorr.formats.inputs import as_table
 from daskcorr.metrics import Metric, get_metric, magnitudes
 from daskcorr.metrics.missing import too_few_shared
 from daskcorr.metrics.registry import PRECOMPUTED
-from daskcorr.pairwise import on_device, routes, streamed
-from daskcorr.pairwise.computed import Computed
+from daskcorr.pairwise import routes
+from daskcorr.pairwise.feature_subsets import Recipe
 from daskcorr.pairwise.geodesic import Geodesic
 from daskcorr.pairwise.matrix import Distances
-from daskcorr.pairwise.precomputed import precomputed, squared_up
 from daskcorr.pairwise.preparing import Findings, prepare
-from daskcorr.pairwise.recipes import Recipe
-from daskcorr.pairwise.sources import Facts, Source, Subset
+from daskcorr.pairwise.sources import on_device, streamed
+from daskcorr.pairwise.sources.base import Facts, Source, Subset
+from daskcorr.pairwise.sources.computed import Computed
+from daskcorr.pairwise.sources.precomputed import precomputed, squared_up
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
 

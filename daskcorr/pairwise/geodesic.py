@@ -6,9 +6,9 @@ import numpy as np
 
 from daskcorr.kernels import graphs, squares
 from daskcorr.metrics import Metric, magnitudes
-from daskcorr.pairwise import nearest, spanning
-from daskcorr.pairwise.sources import Selection, Source, count, positions
-from daskcorr.runtime import memory, place
+from daskcorr.pairwise.neighbors import nearest, spanning_trees
+from daskcorr.pairwise.sources.base import Selection, Source, count, positions
+from daskcorr.runtime import memory, task_context
 from daskcorr.types import Array
 
 PAIR_SECONDS = 1.5e-7
@@ -36,7 +36,7 @@ class Geodesic(Source):
 
     def pass_shape(self, unit: int) -> tuple[int, int]:
         column = self.n * 2 * self.dtype.itemsize
-        wanted = min(math.ceil(self.n / (8 * place.slots())), 1024)
+        wanted = min(math.ceil(self.n / (8 * task_context.slots())), 1024)
         width = memory.allowance(wanted * column, 0.5) // column // unit * unit
         height = memory.allowance(unit * column, 0.5) // (2 * self.dtype.itemsize * unit)
         return (
@@ -59,5 +59,5 @@ def _edges(direct: Source, k: int) -> tuple[Array, Array]:
         return np.empty((0, 2), np.intp), np.empty(0)
     who, lengths = nearest.nearest(direct, k)
     ends = np.column_stack([np.repeat(np.arange(direct.n), k), who.ravel()])
-    edges = [(ends, lengths.ravel()), *spanning.spanning_edges(direct, ends)]
+    edges = [(ends, lengths.ravel()), *spanning_trees.spanning_edges(direct, ends)]
     return np.concatenate([more for more, _ in edges]), np.concatenate([more for _, more in edges])

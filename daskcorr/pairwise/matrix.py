@@ -14,10 +14,11 @@ from dask.task_spec import Task, TaskRef
 
 from daskcorr import __version__
 from daskcorr.errors import InputError, whole_number
-from daskcorr.pairwise import filling, on_device, sweeps
-from daskcorr.pairwise.recipes import Recipe
-from daskcorr.pairwise.sources import Selection, Source, count
-from daskcorr.runtime import memory, place, tiling
+from daskcorr.pairwise import dense_arrays, sweeps
+from daskcorr.pairwise.feature_subsets import Recipe
+from daskcorr.pairwise.sources import on_device
+from daskcorr.pairwise.sources.base import Selection, Source, count
+from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.pickling import Packed
 from daskcorr.types import Array
 
@@ -128,7 +129,7 @@ class Distances:
         """The distances from `rows` to `cols`, each a slice, positions, names or a mask."""
         rows, cols = _selection(rows, self.names), _selection(cols, self.labels[1])
         memory.require(count(rows) * count(cols) * self.dtype.itemsize, "the tile", "ask for less")
-        return filling.rectangle(self.source, rows, cols)
+        return dense_arrays.rectangle(self.source, rows, cols)
 
     def take(self, indices: Any) -> "Distances":
         """The distances among the profiles at `indices`, which may repeat. Nothing is computed."""
@@ -149,7 +150,7 @@ class Distances:
     def to_numpy(self) -> Array:
         """The whole matrix, as a new array."""
         self._require_room()
-        return filling.full_matrix(self.source, _USE_TILES)
+        return dense_arrays.full_matrix(self.source, _USE_TILES)
 
     def to_torch(self) -> Any:
         """The whole matrix as a tensor, which is made and left on this process's `device`."""
@@ -160,7 +161,7 @@ class Distances:
     def persist(self) -> "Distances":
         """These distances, held in memory."""
         self._require_room()
-        return self.with_source(filling.in_memory(self.source))
+        return self.with_source(dense_arrays.in_memory(self.source))
 
     def with_source(self, source: Source) -> "Distances":
         """The same distances, from a source that holds them another way."""
@@ -174,7 +175,7 @@ class Distances:
 
         down, across = (tiling.spans(n, whole_number("chunks", chunks)) for n in self.shape)
         name, origin = (f"{role}-{uuid.uuid4().hex}" for role in ("distances", "source"))
-        if place.client():
+        if task_context.client():
             _ = self.source  # on a cluster the data is read by all workers, not by one task
         graph: dict[Any, Any] = {origin: Task(origin, partial(_source_of, self._source))}
         for i, j in np.ndindex(len(down), len(across)):
@@ -232,14 +233,14 @@ def _taken(whole: Distances, chosen: Array) -> Source:
 
 
 def _source_of(source: Source | Callable[[], Source]) -> Source:
-    with place.as_task(None):
+    with task_context.as_task(None):
         return source if isinstance(source, Source) else source()
 
 
 def _chunk(source: Source, rows: slice, cols: slice) -> Array:
     if source.mirrors and rows.start > cols.start:
-        return filling.block(source, cols, rows).T
-    return filling.block(source, rows, cols)
+        return dense_arrays.block(source, cols, rows).T
+    return dense_arrays.block(source, rows, cols)
 
 
 def require_distances(given: Any, function: str, *, square: bool = True) -> None:

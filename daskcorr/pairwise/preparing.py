@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskcorr.io import blocks
-from daskcorr.io.rows import DiskRows
-from daskcorr.io.staging import gene_panels
-from daskcorr.io.table import Table
+from daskcorr.data import blocks
+from daskcorr.data.scratch_rows import DiskRows
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import gene_panels
 from daskcorr.kernels.profiles import magnitudes_up_to
 from daskcorr.metrics import Metric
 from daskcorr.metrics.magnitudes import FAINT
 from daskcorr.metrics.missing import packed_flags
 from daskcorr.pairwise.routes import ON_DISK, Route
-from daskcorr.runtime import place, tiling
+from daskcorr.runtime import task_context, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
@@ -74,7 +74,7 @@ def prepare(table: Table, axis: str, metric: Metric, route: Route) -> tuple[Arra
         profiles: Array = DiskRows(spans, route.width, route.dtype, "holding the profiles")
     else:
         profiles = np.empty((route.n, route.width), route.dtype)
-    sent_back = axis == "obs" and table.is_lazy and route.kind != ON_DISK and place.client()
+    sent_back = axis == "obs" and table.is_lazy and route.kind != ON_DISK and task_context.client()
     has_missing = bool(table.survey.first_missing)
     preparer = _Preparer(metric, route, None if sent_back else profiles, has_missing)
     found: list[Findings] = []

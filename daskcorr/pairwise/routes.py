@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from daskcorr.data.table import Table
 from daskcorr.errors import InputError
-from daskcorr.io.table import Table
 from daskcorr.metrics import Metric
-from daskcorr.runtime import cluster, memory, place
+from daskcorr.runtime import cluster, memory, task_context
 from daskcorr.runtime.scratch import is_shared, require_scratch
 from daskcorr.types import Array
 
@@ -58,7 +58,7 @@ def reading_seconds(table: Table) -> float:
 
 def _too_many_copies(nbytes: int) -> bool:
     """Whether workers should read their profiles from shared files, and not each be sent all."""
-    client = place.client() if nbytes > _SENT_FREELY else None
+    client = task_context.client() if nbytes > _SENT_FREELY else None
     if client is None or nbytes * (1 + len(cluster.workers(client))) < _MOST_SENT:
         return False
     return is_shared()
@@ -85,7 +85,7 @@ def choose(table: Table, axis: str, metric: Metric, dtype: Array) -> Route:
     sample = np.asarray(metric.prepare(np.arange(1.0, length + 1)[None]))
     kind = working if sample.dtype.kind == "f" else sample.dtype
     row_bytes = sample.shape[1] * kind.itemsize
-    least = COPIES_IN_A_TILE * max(row_bytes, 8 * length) * place.threads()
+    least = COPIES_IN_A_TILE * max(row_bytes, 8 * length) * task_context.threads()
     memory.require(least, f"comparing profiles of {length:,} values", "use fewer threads")
     if memory.fits(2 * n * row_bytes) and not _too_many_copies(n * row_bytes):
         return Route(IN_MEMORY, n, length, sample.shape[1], kind, seconds, 0)

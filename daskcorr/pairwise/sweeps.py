@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcorr.pairwise.sources import Selection, Source, count, part
+from daskcorr.pairwise.sources.base import Selection, Source, count, part
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array

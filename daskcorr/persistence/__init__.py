@@ -8,8 +8,8 @@ import xarray as xr
 
 from daskcorr.errors import InputError, whole_number
 from daskcorr.igtd import tensors
-from daskcorr.pairwise import stored
 from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.sources import stored
 from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.locations import located
 from daskcorr.store import columns, datasets, guard, stores

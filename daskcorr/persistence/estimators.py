@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import daskcorr
+from daskcorr.data.names import as_names
 from daskcorr.errors import InputError, StoreError
-from daskcorr.io.names import as_names
 
 # Only these are ever made from a store.
 KINDS = ("Agglomerative", "IGTD", "IGTDClassifier", "KMedoids", "Preprocessor")

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from daskcorr import analysis, selection
-from daskcorr.bootstrap import consensus, replicates
-from daskcorr.cluster import agglomeration, linkage, pam, sampled, scatter
-from daskcorr.pairwise import reuse, stored
+from daskcorr.cluster import scatter
+from daskcorr.cluster.pam import fitting, sampled
+from daskcorr.cluster.trees import agglomeration, linkage
+from daskcorr.pairwise import matrix_caching
+from daskcorr.pairwise.sources import stored
 from daskcorr.planning.plan import FEWER_SAMPLES, Need, Plan
 from daskcorr.runtime import memory
 from daskcorr.runtime.memory import readable
+from daskcorr.validation import choosing_k, consensus, replicates
 
 # A tiny job draws a report too, so what comes before a report has the room that it will take.
 _REPORT = 30e6
@@ -29,13 +31,13 @@ def _keeping(plan: Plan, data: Any) -> str:
     """Add keeping the matrix for several sweeps."""
     n, nbytes = data.shape[0], math.prod(data.shape) * data.dtype.itemsize
     how: Any = {"by_passes": plan.by_passes, "resident": plan.resident}
-    way = reuse.keeping(n, data.dtype.itemsize, plan.pair_seconds, **how)
+    way = matrix_caching.keeping(n, data.dtype.itemsize, plan.pair_seconds, **how)
     plan.steps.append(f"The matrix ({readable(nbytes)}) is {way}.")
-    if way != reuse.RECOMPUTED:
-        plan.sweeps(1, 1e-9 if way == reuse.HELD else 1.2e-8)
-        plan.held += nbytes * (way == reuse.HELD)
-        plan.scratch += nbytes * (way == reuse.STORED)
-        plan.pair_seconds = 4e-10 if way == reuse.HELD else stored.Stored.pair_seconds
+    if way != matrix_caching.RECOMPUTED:
+        plan.sweeps(1, 1e-9 if way == matrix_caching.HELD else 1.2e-8)
+        plan.held += nbytes * (way == matrix_caching.HELD)
+        plan.scratch += nbytes * (way == matrix_caching.STORED)
+        plan.pair_seconds = 4e-10 if way == matrix_caching.HELD else stored.Stored.pair_seconds
     return way
 
 
@@ -48,11 +50,13 @@ def _tree_need(data: Any) -> Need:
 def _tree(plan: Plan, data: Any, method: str, way: str) -> float:
     """Add building a tree, and return the memory that it takes."""
     n, itemsize = data.shape[0], data.dtype.itemsize
-    if agglomeration.matrix_fits(n, n, itemsize, 0 if way == reuse.HELD else int(plan.resident)):
+    if agglomeration.matrix_fits(
+        n, n, itemsize, 0 if way == matrix_caching.HELD else int(plan.resident)
+    ):
         plan.steps.append(f"The {method} tree is built on the matrix in memory.")
         plan.sweeps(1, 5e-9)
         copy = 0 if method == "single" else n * n * itemsize / 4
-        return float(copy if way == reuse.HELD else n * n * itemsize)
+        return float(copy if way == matrix_caching.HELD else n * n * itemsize)
     plan.steps.append(f"The exact {method} tree is built by sweeps, with checkpoints.")
     plan.steps.append("Its memory depends on the data, and may reach the budget.")
     room = memory.budget(local=True)
@@ -100,7 +104,7 @@ class Clustering:
         return int(each * (len(self.ks) if self._is_by_stability else 1))
 
     def _choice_bytes(self, n: int) -> int:
-        return selection.choice_bytes(self.ks, n) if len(self.ks) > 1 else 0
+        return choosing_k.choice_bytes(self.ks, n) if len(self.ks) > 1 else 0
 
     def _result_bytes(self, n: int) -> int:
         return self._choice_bytes(n) + n * (_RESULT + _TREE * self._is_tree)
@@ -127,7 +131,7 @@ class Clustering:
 
     def needs(self, data: Any) -> list[Need]:
         n = data.shape[0]
-        analysis.check(self.ks, n, self.criterion, self.n_boot, self.resampling)
+        choosing_k.check_options(self.ks, n, self.criterion, self.n_boot, self.resampling)
         way_out = "try fewer values of k" if len(self.ks) > 1 else FEWER_SAMPLES
         scoring = self._result_bytes(n) + _SCORING * n
         return [
@@ -143,13 +147,13 @@ class Clustering:
         if self._is_tree:
             linkage.check_method(self.method, data.name, data.is_euclidean)
             return _tree_need(data)
-        ran = pam.resolved(self.method, n, k)
-        nbytes = pam.needed_bytes(ran, n, k, data.dtype) + n * (len(self.ks) - 1)
-        return Need(nbytes, *pam.demand(ran, n, k), data.workspace)
+        ran = fitting.resolved(self.method, n, k)
+        nbytes = fitting.needed_bytes(ran, n, k, data.dtype) + n * (len(self.ks) - 1)
+        return Need(nbytes, *fitting.demand(ran, n, k), data.workspace)
 
     def _after_filters(self, data: Any) -> list[Need]:
         """How many samples pass, and so which method runs, is not known yet."""
-        nbytes = pam.most_bytes(self.method, data.shape[0], self.ks[-1], data.dtype)
+        nbytes = fitting.most_bytes(self.method, data.shape[0], self.ks[-1], data.dtype)
         what = f"PAM with k = {self.ks[-1]} on the samples that pass the filters"
         return [Need(nbytes, what, "use a smaller k", is_adaptable=True)]
 
@@ -178,10 +182,10 @@ class Clustering:
         solving = _tree(plan, data, self.method, way) if self._is_tree else self._pam(plan, data)
         plan.stage(max(solving, self._result_bytes(n) + _SCORING * n) + beside)
         if count := self._replicates:
-            resident = plan.resident + (way == reuse.HELD) * n * n * data.dtype.itemsize
+            resident = plan.resident + (way == matrix_caching.HELD) * n * n * data.dtype.itemsize
             room = replicates.room(self.method, self._replicate_bytes(data), resident)
             one = solving + 2 * self._features_bytes(data)
-            if self._is_tree and way == reuse.HELD:
+            if self._is_tree and way == matrix_caching.HELD:
                 one = max(one, _DRAWN**2 * n * n * data.dtype.itemsize)
             running = min(room[0] if room else plan.threads, count) * one
             plan.stage(self._kept_bytes(data) + max(running, _SCORING * n) + beside)
@@ -194,7 +198,7 @@ class Clustering:
     def _pam(self, plan: Plan, data: Any) -> float:
         """Add PAM for each k, and return the most memory that it takes."""
         n, ks = data.shape[0], self.ks
-        method, nbytes = pam.resolved(self.method, n, ks[-1]), self._solving(data).nbytes
+        method, nbytes = fitting.resolved(self.method, n, ks[-1]), self._solving(data).nbytes
         plan.steps.append(f"PAM runs by the {method} method.")
         if method != "sampled":
             plan.sweeps(len(ks) * (16 if method == "classic" else 5), 4e-10)
@@ -204,6 +208,8 @@ class Clustering:
         plan.seconds += len(ks) * pairs * (plan.pair_seconds + 1e-9)
         judges = sampled.JUDGES * plan.row_bytes * (not plan.resident)
         nbytes += judges * memory.fits(4 * judges)
-        if plan.pair_seconds < reuse.CHEAP_SECONDS or not memory.fits(1.5 * size**2 * itemsize):
+        if plan.pair_seconds < matrix_caching.CHEAP_SECONDS or not memory.fits(
+            1.5 * size**2 * itemsize
+        ):
             return nbytes
         return max(nbytes, size * (size * itemsize + plan.row_bytes))

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from daskcorr.data import blocks, compact_names
+from daskcorr.data.block_reader import BlockReader
+from daskcorr.data.names import NOUNS
+from daskcorr.data.survey import survey_block
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import SMALL_BYTES, is_worth_keeping, is_worth_loading
 from daskcorr.errors import InputError
-from daskcorr.io import blocks, compact
-from daskcorr.io.names import NOUNS
-from daskcorr.io.reader import BlockReader
-from daskcorr.io.staging import SMALL_BYTES, is_worth_keeping, is_worth_loading
-from daskcorr.io.survey import survey_block
-from daskcorr.io.table import Table
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
 from daskcorr.pairwise import geodesic, routes
 from daskcorr.pairwise.building import default_metric, precision
@@ -23,7 +23,7 @@ from daskcorr.pairwise.matrix import Distances
 from daskcorr.planning.plan import FEWER_SAMPLES, Need, Plan
 from daskcorr.preprocessing import demands
 from daskcorr.presets import widest
-from daskcorr.runtime import memory, place
+from daskcorr.runtime import memory, task_context
 from daskcorr.types import Array
 
 _ROUTES = {
@@ -64,12 +64,12 @@ class Read:
         columns: Sequence[Any] = (),
     ) -> None:
         self.tables, self.steps, self.shape = tables, steps, tables[0].shape
-        self.names = sum(compact.nbytes(table.names(axis)) for table in tables)
+        self.names = sum(compact_names.nbytes(table.names(axis)) for table in tables)
         self.dtype, self.workspace = np.dtype(np.float32), self._passing()
         self.size, self.is_filtered = max(self.shape), bool(_FILTERS & steps.keys())
         self.held = float(
             self.names
-            + sum(map(compact.column_bytes, columns))
+            + sum(map(compact_names.column_bytes, columns))
             + sum(table.nbytes for table in tables if not table.is_lazy)
             + 8 * tables[0].shape[0] * self.is_filtered
         )
@@ -86,7 +86,7 @@ class Read:
         if self.is_filtered:
             found.append(Need(self.names, "filtering the samples", FEWER_SAMPLES))
         for what, nbytes, threads in demands.of_steps(self.steps, table.shape, least=True):
-            workspace = self._passing() * threads / place.threads()
+            workspace = self._passing() * threads / task_context.threads()
             found.append(Need(nbytes, what, demands.FEWER_GENES, workspace))
         return found
 
@@ -170,20 +170,22 @@ class Compared(Read):
         plan.row_bytes = route.row_bytes
         self._loading(plan, route)
         if route.kind == routes.STREAMED:
-            panels = min(0.4 * memory.budget(), 12 * min(n / 2, 8192) ** 2 * place.threads())
-            plan.stage(max(panels, 4 * route.scratch_bytes) + place.threads() * self._passing())
-            plan.pair_seconds += reading / (panels / place.threads() / 12)
+            panels = min(0.4 * memory.budget(), 12 * min(n / 2, 8192) ** 2 * task_context.threads())
+            plan.stage(
+                max(panels, 4 * route.scratch_bytes) + task_context.threads() * self._passing()
+            )
+            plan.pair_seconds += reading / (panels / task_context.threads() / 12)
         elif route.kind != routes.ON_DISK:
             plan.resident = route.n * route.row_bytes
             plan.held += plan.resident
-        plan.stage(place.threads() * self._passing())
+        plan.stage(task_context.threads() * self._passing())
         if self.metric.over_graph:
             plan.sweeps(1)
             plan.pair_seconds = 2 * geodesic.PAIR_SECONDS
 
     def _loading(self, plan: Plan, route: routes.Route) -> None:
         """The forms of the data that come into memory because they are small beside the budget."""
-        table, passing = self.tables[0], place.threads() * self._passing()
+        table, passing = self.tables[0], task_context.threads() * self._passing()
         is_streamed = route.kind in (routes.STREAMED, routes.SUMMARISED) and not self.steps
         if (
             table.is_lazy
@@ -212,7 +214,10 @@ class Stored:
         )
         self.shape, self.dtype = matrix.shape, matrix.source.dtype
         self.size, self.is_filtered = max(self.shape), False
-        self.held, self.is_square = float(compact.nbytes(matrix.names)), matrix.source.is_square
+        self.held, self.is_square = (
+            float(compact_names.nbytes(matrix.names)),
+            matrix.source.is_square,
+        )
         self.workspace = _tile_workspace(self.shape, self.dtype)
 
     def needs(self) -> list[Need]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import dask
 
 from daskcorr.errors import BudgetError
-from daskcorr.runtime import memory, place
+from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.memory import readable
 
 # In a short job, tiles and blocks of this size are lost among the imports, and refuse nothing.
@@ -71,7 +71,7 @@ class Plan:
     pairs: float
     held: float
     aside: float
-    threads: int = field(default_factory=place.threads)
+    threads: int = field(default_factory=task_context.threads)
     steps: list[str] = field(default_factory=list)
     pair_seconds: float = 0
     by_passes: bool = False
@@ -101,10 +101,10 @@ class Plan:
 
     def describe(self) -> str:
         """The plan in words."""
-        slots = place.slots() if place.client() else self.threads
-        where = f"{slots} {'worker ' * bool(place.client())}thread{'s' * (slots > 1)}"
-        if self.threads < place.threads() and not place.client():
-            where += f"; the budget has no room for {place.threads()}"
+        slots = task_context.slots() if task_context.client() else self.threads
+        where = f"{slots} {'worker ' * bool(task_context.client())}thread{'s' * (slots > 1)}"
+        if self.threads < task_context.threads() and not task_context.client():
+            where += f"; the budget has no room for {task_context.threads()}"
         peak = readable(max(min(self.peak, memory.whole(local=True)), 1e6))
         budget = readable(memory.whole())
         disk = [
@@ -124,7 +124,7 @@ class Plan:
 
 def planned(data: Input, task: Task) -> Plan:
     """The plan on as many of the threads as fit. A job is refused only if not even one does."""
-    for threads in range(place.threads(), 1, -1):
+    for threads in range(task_context.threads(), 1, -1):
         with dask.config.set(num_workers=threads), contextlib.suppress(BudgetError):
             return _on_these_threads(data, task)
     with dask.config.set(num_workers=1):
@@ -132,7 +132,7 @@ def planned(data: Input, task: Task) -> Plan:
 
 
 def _on_these_threads(data: Input, task: Task) -> Plan:
-    own, threads, length = task.needs(data), place.threads(), min(data.size / _LONG, 1) ** 3
+    own, threads, length = task.needs(data), task_context.threads(), min(data.size / _LONG, 1) ** 3
     held = data.held + (_OVERHEAD + _THREAD_OVERHEAD * threads) * length
 
     def total(need: Need) -> float:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from daskcorr.errors import InputError
-from daskcorr.pairwise import nearest, stored
-from daskcorr.pairwise.neighbors import checked_k, checked_radius
+from daskcorr.pairwise.neighbors import nearest
+from daskcorr.pairwise.neighbors.results import checked_k, checked_radius
+from daskcorr.pairwise.sources import stored
 from daskcorr.planning.plan import FEWER_SAMPLES, Need, Plan
 
 _WRITING = 15e6

@@ -7,17 +7,17 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from daskcorr.bootstrap.scoring import DISSOLVES_BELOW
 from daskcorr.cluster.partitions import narrowed
 from daskcorr.cluster.quality import contingency
+from daskcorr.data.labels import in_order
+from daskcorr.data.names import NOUNS, as_names
 from daskcorr.errors import InputError
-from daskcorr.io.labels import in_order
-from daskcorr.io.names import NOUNS, as_names
-from daskcorr.pairwise import filling
+from daskcorr.pairwise import dense_arrays
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.plot import style
 from daskcorr.runtime import tiling
 from daskcorr.types import Array
+from daskcorr.validation.stability import DISSOLVES_BELOW
 
 _POINTS, _LANDMARKS, _PIXELS, _MOST_ROWS = 12_000, 300, 400, 40
 _CURVES = {
@@ -160,7 +160,7 @@ def _sample(labels: Array, most: int, rng: np.random.Generator) -> Array:
 
 def _scaled(matrix: Distances, shown: Array) -> Array:
     """Landmark scaling (de Silva and Tenenbaum 2004). The first of `shown` are the landmarks."""
-    squares = filling.rectangle(matrix.source, shown, shown[:_LANDMARKS]).astype(np.float64)
+    squares = dense_arrays.rectangle(matrix.source, shown, shown[:_LANDMARKS]).astype(np.float64)
     squares **= 2
     squares -= squares[:_LANDMARKS].mean(axis=0)
     squares -= squares.mean(axis=1, keepdims=True)

@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from daskcorr.enrichment.testing import SIGNIFICANT
 from daskcorr.errors import InputError
+from daskcorr.interpretation.enrich import SIGNIFICANT
 from daskcorr.plot import style
 
 _MOST_MODULES, _MOST_STEPS, _MOST_TERMS = 12, 200, 30

@@ -12,12 +12,12 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from daskcorr.cluster.partitions import narrowed
+from daskcorr.data.labels import in_order
+from daskcorr.data.names import NOUNS
+from daskcorr.data.table_caching import chosen_rows
 from daskcorr.errors import InputError
-from daskcorr.io.containers import as_table
-from daskcorr.io.labels import in_order
-from daskcorr.io.names import NOUNS
-from daskcorr.io.staging import chosen_rows
-from daskcorr.pairwise import filling
+from daskcorr.formats.inputs import as_table
+from daskcorr.pairwise import dense_arrays
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.plot import style, trees
@@ -108,13 +108,16 @@ def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees
         shown = order[style.evenly(len(order), most)]
         return (
             shown,
-            filling.rectangle(matrix.source, shown, shown),
+            dense_arrays.rectangle(matrix.source, shown, shown),
             trees.top_of(rows, _BRANCHES, True),
         )
     labels = result["labels"].to_numpy() if "labels" in result else -matrix.undefined.astype(int)
     order = np.argsort(narrowed(labels), kind="stable")[np.count_nonzero(labels < 0) :]
     shown = order[style.evenly(len(order), most)]
-    square, groups = filling.rectangle(matrix.source, shown, shown), pd.factorize(labels[shown])[0]
+    square, groups = (
+        dense_arrays.rectangle(matrix.source, shown, shown),
+        pd.factorize(labels[shown])[0],
+    )
     sizes, within = np.bincount(groups), np.zeros(len(shown), np.intp)
     rows = np.empty((0, 4))
     for own in (np.flatnonzero(groups == group) for group in np.flatnonzero(sizes > 1)):

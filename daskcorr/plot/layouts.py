@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.spatial.distance import pdist, squareform
 
-from daskcorr.io.channels import as_channels, with_rows
-from daskcorr.io.labels import class_codes
-from daskcorr.io.staging import accessible, staged
-from daskcorr.io.table import Table
+from daskcorr.data.labels import class_codes
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import accessible, staged
+from daskcorr.formats.channels import as_channels, with_rows
 from daskcorr.pairwise.building import distances
 from daskcorr.plot import style
 from daskcorr.types import Array

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from daskcorr.io.names import NOUNS
+from daskcorr.data.names import NOUNS
 from daskcorr.plot import style
 from daskcorr.types import Array
 

@@ -9,15 +9,15 @@ import dask
 import numpy as np
 import scipy
 
+from daskcorr.data import blocks
+from daskcorr.data.moments import Moments
+from daskcorr.data.table import Table
 from daskcorr.errors import InputError
-from daskcorr.io import blocks
-from daskcorr.io.moments import Moments
-from daskcorr.io.table import Table
 from daskcorr.kernels.sparse import add_products
 from daskcorr.preprocessing import demands
 from daskcorr.preprocessing.demands import FEWER_GENES
 from daskcorr.preprocessing.steps import Projection, pieces
-from daskcorr.runtime import memory, place
+from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.types import Array
 
@@ -75,7 +75,7 @@ def principal_components(
 def _total(table: Table, function: Callable[..., _Sums], *shared: Any) -> _Sums:
     """The sums of all blocks, on as many threads as there is room for."""
     threads = demands.components_threads(*table.shape)
-    is_fewer = threads < place.threads()
+    is_fewer = threads < task_context.threads()
     with dask.config.set(num_workers=threads) if is_fewer else contextlib.nullcontext():
         return table.total(function, *shared, label="PCA")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from daskcorr.runtime import memory, place
+from daskcorr.runtime import memory, task_context
 
 IMPUTED_FROM = 5_000
 FEWER_GENES = "keep fewer genes with n_top_genes (--n-top-genes)"
@@ -16,7 +16,7 @@ def components_bytes(n: int, genes: int, threads: float = 1) -> int:
 
 def components_threads(n: int, genes: int) -> int:
     """On how many threads the sums of products fit the budget."""
-    counts = range(place.threads(), 1, -1)
+    counts = range(task_context.threads(), 1, -1)
     return next((t for t in counts if memory.fits(components_bytes(n, genes, t), local=True)), 1)
 
 
@@ -35,7 +35,7 @@ def of_steps(
     """Each costly step's name, bytes and threads: the `least` it can take, or what it will."""
     n, genes = shape[0], _kept(options, shape[1])
     if options.get("impute"):
-        yield "imputing", imputing_bytes(n, genes), place.threads()
+        yield "imputing", imputing_bytes(n, genes), task_context.threads()
     if options.get("n_pcs"):
         threads = 1 if least else components_threads(n, genes)
         # Threads seldom all hold a finished sum beside the one that they are making.

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from daskcorr.data import blocks
+from daskcorr.data.moments import Moments
+from daskcorr.data.table import Table
 from daskcorr.errors import InputError
-from daskcorr.io import blocks
-from daskcorr.io.moments import Moments
-from daskcorr.io.table import Table
 from daskcorr.preprocessing.steps import row_sums
 from daskcorr.types import Array
 

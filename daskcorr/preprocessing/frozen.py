@@ -1,8 +1,8 @@
 """Bringing new data to where training data was, whichever of the steps it has had already."""
 
+from daskcorr.data.names import is_unnamed
+from daskcorr.data.table import Table
 from daskcorr.errors import InputError
-from daskcorr.io.names import is_unnamed
-from daskcorr.io.table import Table
 from daskcorr.preprocessing.preprocessor import Preprocessor
 
 

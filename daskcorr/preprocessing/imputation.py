@@ -7,10 +7,10 @@ from scipy import sparse
 from scipy.optimize import nnls
 from scipy.special import expit, gammaln
 
+from daskcorr.data import blocks
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import chosen_rows
 from daskcorr.errors import InputError
-from daskcorr.io import blocks
-from daskcorr.io.staging import chosen_rows
-from daskcorr.io.table import Table
 from daskcorr.preprocessing import demands
 from daskcorr.preprocessing.steps import pieces
 from daskcorr.runtime import memory

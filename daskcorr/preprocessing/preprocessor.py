@@ -13,14 +13,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from daskcorr.data import blocks, histories, row_readers
+from daskcorr.data.labels import gene_positions
+from daskcorr.data.moments import gene_moments
+from daskcorr.data.names import as_names, no_notes
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import before_growing, kept_for_passes, staged
 from daskcorr.errors import InputError, one_of, whole_number
-from daskcorr.io import blocks, histories, runs
-from daskcorr.io.containers import as_table, to_anndata
-from daskcorr.io.labels import gene_positions
-from daskcorr.io.moments import gene_moments
-from daskcorr.io.names import as_names, no_notes
-from daskcorr.io.staging import before_growing, kept_for_passes, staged
-from daskcorr.io.table import Table
+from daskcorr.formats.inputs import as_table, to_anndata
 from daskcorr.preprocessing import filters, imputation, variable
 from daskcorr.preprocessing.components import principal_components
 from daskcorr.preprocessing.steps import Chain, Projection, Selection
@@ -311,7 +311,7 @@ def _as_given(table: Table, given: Table) -> Any:
     if not given.is_lazy:
         table = table.loaded("give the data as a zarr or h5ad file, which is streamed")
     elif not table.is_lazy:
-        table = table.with_values(runs.of_values(table.values, table.empty_block()))
+        table = table.with_values(row_readers.of_values(table.values, table.empty_block()))
     return to_anndata(table)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from daskcorr.io import blocks
+from daskcorr.data import blocks
 from daskcorr.kernels import cores, counts
 from daskcorr.runtime import tiling
 from daskcorr.types import Array

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from daskcorr.data.moments import Moments, gene_moments
+from daskcorr.data.table import Table
 from daskcorr.errors import InputError
-from daskcorr.io.moments import Moments, gene_moments
-from daskcorr.io.table import Table
 from daskcorr.preprocessing.steps import Chain, Selection
 from daskcorr.types import Array
 

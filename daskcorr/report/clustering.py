@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from daskcorr import plot
-from daskcorr.io.names import NOUNS
+from daskcorr.data.names import NOUNS
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.plot import style
 from daskcorr.plot.clusters import label_counts

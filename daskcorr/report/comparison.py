@@ -5,10 +5,10 @@ from functools import partial
 import pandas as pd
 
 from daskcorr import plot
-from daskcorr.comparison.wins import SCORES, win_counts
-from daskcorr.enrichment.testing import SIGNIFICANT
+from daskcorr.interpretation.enrich import SIGNIFICANT
 from daskcorr.report import methods
 from daskcorr.report.page import Picture, Section, Summary
+from daskcorr.validation.wins import SCORES, win_counts
 
 _WORDS = {
     "ari": "agreement with the labels (ARI)",

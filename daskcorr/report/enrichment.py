@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from daskcorr import plot
-from daskcorr.enrichment.testing import SIGNIFICANT
+from daskcorr.interpretation.enrich import SIGNIFICANT
 from daskcorr.report import methods
 from daskcorr.report.page import Picture, Section, Summary
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from daskcorr import __version__
-from daskcorr.bootstrap.scoring import DISSOLVED_ABOVE, DISSOLVES_BELOW
-from daskcorr.cluster import linkage
-from daskcorr.io.names import NOUNS
+from daskcorr.cluster.trees import linkage
+from daskcorr.data.names import NOUNS
 from daskcorr.metrics import get_metric, metric_names
+from daskcorr.validation.stability import DISSOLVED_ABOVE, DISSOLVES_BELOW
 
 Record = Mapping[str, Any]
 _STEPS = {

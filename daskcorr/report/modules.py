@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from daskcorr import plot
-from daskcorr.io.text import named_rows
+from daskcorr.formats.csv_writer import named_rows
 from daskcorr.report import methods
 from daskcorr.report.page import Picture, Section, Summary
 from daskcorr.runtime.lazy_values import computed

@@ -12,7 +12,7 @@ import numpy as np
 from dask.local import get_sync
 from dask.task_spec import DataNode, Task
 
-from daskcorr.runtime import cluster, place
+from daskcorr.runtime import cluster, task_context
 from daskcorr.types import Array
 
 
@@ -20,7 +20,7 @@ def computed(value: Any) -> Any:
     """`value`, computed if it is a Dask collection. A task does that on its own thread."""
     if not dask.is_dask_collection(value):
         return value
-    return value.compute(scheduler=_get_here) if place.in_task() else value.compute()
+    return value.compute(scheduler=_get_here) if task_context.in_task() else value.compute()
 
 
 def _get_here(graph: Any, keys: Any, **_: Any) -> Any:

@@ -19,7 +19,7 @@ import dask
 from dask.utils import parse_bytes
 
 from daskcorr.errors import BudgetError, InputError
-from daskcorr.runtime import cluster, place
+from daskcorr.runtime import cluster, task_context
 
 DEFAULT_SHARE = 0.5
 # A worker stops taking tasks at this share of its limit, which its imports count towards.
@@ -64,12 +64,12 @@ def _setting() -> int | None:
 
 def whole(*, local: bool = False, imports: float = IMPORTS) -> int:
     """The bytes that a job may hold in one process: this one and, unless `local`, any worker."""
-    if isinstance(given := place.task_budget(), Share):
+    if isinstance(given := task_context.task_budget(), Share):
         return given.whole
     if (size := _setting()) is not None:
         return size
     share = DEFAULT_SHARE * cluster.memory_limit()
-    if (client := None if local else place.client()) or cluster.own_worker():
+    if (client := None if local else task_context.client()) or cluster.own_worker():
         limit = cluster.memory_limit(client)
         share = min(share, DEFAULT_SHARE * limit, max(_PAUSES_AT * limit - imports, limit / 10))
     return int(share)
@@ -82,18 +82,22 @@ def set_aside(nbytes: float) -> Any:
 
 def configured() -> int | None:
     """`budget`, if the user set one or this task was given one."""
-    is_given = place.task_budget() is not None or place.users_tasks() or _setting() is not None
+    is_given = (
+        task_context.task_budget() is not None
+        or task_context.users_tasks()
+        or _setting() is not None
+    )
     return budget() if is_given else None
 
 
 def budget(*, local: bool = False, imports: float = IMPORTS) -> int:
     """The part of the `whole` that is not set aside or, inside a task, the task's share."""
-    if (given := place.task_budget()) is not None:
+    if (given := task_context.task_budget()) is not None:
         return given
     size = whole(local=local, imports=imports)
     is_workers = not local and _setting() is None and size < whole(local=True)
     free = Share.of(size, size - (0 if is_workers else dask.config.get(_ASIDE, 0)))
-    return free // max(place.users_tasks(), 1)
+    return free // max(task_context.users_tasks(), 1)
 
 
 def task_share(*, local: bool = False, imports: float = IMPORTS) -> int:
@@ -102,8 +106,8 @@ def task_share(*, local: bool = False, imports: float = IMPORTS) -> int:
 
 
 def _running(local: bool) -> int:
-    client = None if local else place.client()
-    return int(max(cluster.worker_threads(client)) if client else place.threads())
+    client = None if local else task_context.client()
+    return int(max(cluster.worker_threads(client)) if client else task_context.threads())
 
 
 def room_for(each: int, beside: float = 0) -> tuple[int, int] | None:
@@ -134,14 +138,14 @@ def in_turn(room: tuple[int, int] | None) -> Iterator[None]:
     if room is None:
         yield
         return
-    with _gate(room[0], os.getpid()), place.as_task(room[1]):
+    with _gate(room[0], os.getpid()), task_context.as_task(room[1]):
         yield
         release()  # the next turn may be another thread's, which cannot reuse what this one freed
 
 
 def allowance(wanted: int, fraction: float = 1) -> int:
     """As much of `wanted` bytes as is within `fraction` of one task's share."""
-    if wanted * place.threads() <= fraction * _ALWAYS_THERE and configured() is None:
+    if wanted * task_context.threads() <= fraction * _ALWAYS_THERE and configured() is None:
         return wanted
     return min(wanted, int(fraction * task_share()))
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 import dask
 from tqdm import tqdm
 
-from daskcorr.runtime import place
+from daskcorr.runtime import task_context
 
 
 @contextlib.contextmanager
 def progress(label: str | None, total: int | None) -> Iterator[Callable[..., object]]:
     """Yield a function that counts steps. `daskcorr.progress` in `dask.config` turns bars off."""
-    if label is None or place.in_task() or not dask.config.get("daskcorr.progress", True):
+    if label is None or task_context.in_task() or not dask.config.get("daskcorr.progress", True):
         yield lambda steps=1: None
         return
     seconds_apart = 0.2 if sys.stderr.isatty() else 10  # a log file keeps every redraw

@@ -13,7 +13,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from daskcorr import __version__
 from daskcorr.errors import ClusterError
-from daskcorr.runtime import cluster, memory, place, threads
+from daskcorr.runtime import cluster, memory, task_context, threads
 from daskcorr.runtime.lazy_values import with_persisted
 from daskcorr.runtime.progress import progress
 
@@ -39,9 +39,9 @@ def run(
     started from inside a task runs serially.
     """
     results: list[Any] = []
-    if graph is None and place.in_task() and consume is None:
+    if graph is None and task_context.in_task() and consume is None:
         return [function(*shared, item) for item in items]
-    client = None if local else place.client()
+    client = None if local else task_context.client()
     with progress(label if len(items) > 1 else None, len(items)) as count:
 
         def deliver(result: Any) -> None:
@@ -50,7 +50,7 @@ def run(
 
         if client:
             _on_cluster(client, function, items, shared, graph, deliver, imports)
-        elif graph is None and (len(items) < 2 or place.in_task()):
+        elif graph is None and (len(items) < 2 or task_context.in_task()):
             for item in items:
                 deliver(function(*shared, item))
         else:
@@ -107,7 +107,7 @@ def _on_cluster(
 def _call_on_worker(function: Callable[..., Any], budget: int, version: str, *args: Any) -> Any:
     cluster.require_version(version, __version__, cluster.worker_name())
     memory.recycle_tiles()
-    with place.as_task(budget):
+    with task_context.as_task(budget):
         try:
             return function(*map(cluster.unwrap, args))
         finally:
@@ -125,14 +125,14 @@ def _on_threads(
     graph: Mapping[Any, Any] | None,
     deliver: Callable[[Any], None],
 ) -> None:
-    count, budget = place.threads(), memory.configured()
+    count, budget = task_context.threads(), memory.configured()
     share = None if budget is None else budget // count
     early: dict[int, Any] = {}
     lock, due = threading.Lock(), 0
 
     def task(position: int, item: Any) -> None:
         nonlocal due
-        with place.as_task(share):
+        with task_context.as_task(share):
             result = function(*shared, item)
         with lock:
             early[position] = result

@@ -13,7 +13,7 @@ import dask
 import locket
 
 from daskcorr.errors import BudgetError, InputError
-from daskcorr.runtime import cluster, memory, place
+from daskcorr.runtime import cluster, memory, task_context
 from daskcorr.runtime.locations import free_bytes
 
 _ELSEWHERE = "name another folder with --scratch, or temporary-directory in dask.config"
@@ -27,7 +27,7 @@ def scratch_root() -> Path:
 
 def is_shared() -> bool:
     """Whether all who work see the scratch folder: they are on this machine, or it was named."""
-    if (client := place.client()) is None:
+    if (client := task_context.client()) is None:
         return True
     hosts = {worker["host"] for worker in cluster.workers(client).values()}
     if not (dask.config.get("temporary-directory", None) or hosts == {"127.0.0.1"}):

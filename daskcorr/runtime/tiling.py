@@ -2,7 +2,7 @@
 
 import math
 
-from daskcorr.runtime import place
+from daskcorr.runtime import task_context
 
 # A task on a cluster costs about 3 ms, and waking a thread about 0.1 ms.
 TASK_SECONDS = 0.1
@@ -22,10 +22,10 @@ def size(span: slice) -> int:
 
 def task_count(seconds: float, *, local: bool = False) -> int:
     """How many tasks to make of about `seconds` of work, so that every slot gets as many."""
-    if seconds < _WORTH_A_THREAD or place.in_task():
+    if seconds < _WORTH_A_THREAD or task_context.in_task():
         return 1
-    slots = place.slots(local=local)
-    if not local and place.client() and seconds < slots * TASK_SECONDS:
+    slots = task_context.slots(local=local)
+    if not local and task_context.client() and seconds < slots * TASK_SECONDS:
         return math.ceil(seconds / TASK_SECONDS)
     return slots * min(math.ceil(seconds / TASK_SECONDS / slots), _MOST_TASKS_A_SLOT)
 

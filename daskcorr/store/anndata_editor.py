@@ -12,9 +12,9 @@ from typing import Any
 import h5py
 import zarr
 
+from daskcorr.data import anndata_groups, safe_zarr, stamps
+from daskcorr.data.names import AXES
 from daskcorr.errors import BudgetError, InputError
-from daskcorr.io import annotated, safe_zarr, stamps
-from daskcorr.io.names import AXES
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.locations import free_bytes, is_remote
 from daskcorr.store import drafts
@@ -33,7 +33,7 @@ class Editor:
 
     def holds(self, place: str) -> bool:
         """Whether an element such as "obs/pam" is there."""
-        with annotated.opened(self.path) as root:
+        with anndata_groups.opened(self.path) as root:
             return _holds(root, place)
 
     def change(self, elements: Mapping[str, Any], removed: Sequence[str]) -> None:
@@ -84,8 +84,8 @@ def editing(path: Path) -> Iterator[Editor]:
     with drafts.taken(path) as draft:
         is_current = False
         if path.is_dir() or path.suffix.lower() == ".h5ad":
-            with annotated.opened(path) as root:
-                is_current = annotated.is_current(root)
+            with anndata_groups.opened(path) as root:
+                is_current = anndata_groups.is_current(root)
         if not is_current:
             raise InputError(
                 f"{path} is not an h5ad file or a zarr folder from anndata 0.8 or later; "
@@ -108,7 +108,7 @@ def _apply(root: Any, elements: Mapping[str, Any], removed: Sequence[str]) -> No
     for place in removed:
         del root[place]
     for place, value in elements.items():
-        annotated.write_part(root, place, value)
+        anndata_groups.write_part(root, place, value)
     for axis in AXES:
         gone, added = (
             [place.partition("/")[2] for place in places if place.startswith(f"{axis}/")]
@@ -121,7 +121,7 @@ def _apply(root: Any, elements: Mapping[str, Any], removed: Sequence[str]) -> No
 
 def _hdf5_bytes(element: tuple[str, Any]) -> int:
     with h5py.File(trial := io.BytesIO(), "w") as root:
-        annotated.write_part(root, *element)
+        anndata_groups.write_part(root, *element)
     return trial.getbuffer().nbytes
 
 

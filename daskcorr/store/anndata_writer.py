@@ -12,11 +12,12 @@ import pandas as pd
 from anndata.io import write_elem
 from numcodecs import Blosc
 
+from daskcorr.data import anndata_groups, blocks, compact_names
+from daskcorr.data.obs import Obs, StoredObs
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import staged
 from daskcorr.errors import InputError, listed
-from daskcorr.io import annotated, blocks, compact, objects, whole_anndata
-from daskcorr.io.obs import Obs, StoredObs
-from daskcorr.io.staging import staged
-from daskcorr.io.table import Table
+from daskcorr.formats import anndata_parts, in_memory
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
@@ -28,16 +29,16 @@ def write(root: Any, table: Table, parts: Mapping[str, Any]) -> None:
     frames = {key: _frame(parts[key]) for key in ("var", "raw/var") if key in parts}
     with anndata.settings.override(allow_write_nullable_strings=True):
         _write_obs(root.create_group("obs"), table.notes, table.shape[0])
-        for group in whole_anndata.GROUPS:
+        for group in anndata_parts.GROUPS:
             write_elem(root, group, {})
         for key, value in {**parts, **frames}.items():
             if key.startswith("raw/") and "raw" not in root:
                 _encoded(root.create_group("raw"), "raw", "0.1.0")
             if key == "X" or dask.is_dask_collection(value):
-                _stream(root, key, objects.from_matrix(value))
+                _stream(root, key, in_memory.from_matrix(value))
             else:
                 with _naming(key):
-                    annotated.write_part(root, key, value) if "/" in key else write_elem(
+                    anndata_groups.write_part(root, key, value) if "/" in key else write_elem(
                         root, key, value
                     )
 
@@ -74,7 +75,7 @@ def _write_obs(group: Any, notes: Obs, n: int) -> None:
 
 
 def _write_text(group: Any, title: str, texts: Iterator[Array], n: int) -> None:
-    chunks, config = (min(compact.BLOCK, n),), {"write_empty_chunks": True}
+    chunks, config = (min(compact_names.BLOCK, n),), {"write_empty_chunks": True}
     stored, done = group.create_array(title, shape=(n,), chunks=chunks, dtype=str, config=config), 0
     for block in texts:
         stored[done : (done := done + len(block))] = block

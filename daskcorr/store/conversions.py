@@ -9,10 +9,10 @@ from typing import Any
 
 import zarr
 
+from daskcorr.data import anndata_groups
+from daskcorr.data.table import Table
 from daskcorr.errors import InputError, listed
-from daskcorr.io import annotated, elements, objects, whole_anndata
-from daskcorr.io.formats import files
-from daskcorr.io.table import Table
+from daskcorr.formats import anndata_matrices, anndata_parts, files, in_memory
 from daskcorr.runtime import locations
 from daskcorr.store import anndata_writer, drafts, guard
 from daskcorr.store.fingerprints import digest
@@ -27,19 +27,19 @@ def parts_of(table: Table, whole: Path | None = None) -> dict[str, Any]:
     """All but the `obs` of a table. If it is the `whole` of an AnnData file, all that is there."""
     parts = {"X": table.values, "var": table.var.set_axis(table.var_names.astype(str))}
     parts["var"].index.name = table.var.index.name
-    parts |= {f"uns/{objects.HISTORY_KEY}": dict(table.history)} if table.history else {}
+    parts |= {f"uns/{in_memory.HISTORY_KEY}": dict(table.history)} if table.history else {}
     if whole is None or not files.is_anndata(path := files.existing(whole)):
         return parts
-    others, lost = whole_anndata.other_parts(path, as_stored=True)
+    others, lost = anndata_parts.other_parts(path, as_stored=True)
     if lost:
         raise InputError(
             f"{listed(lost)} in {path} cannot be read, and would be lost; to do without, "
             "write what dc.read gives with its write_zarr"
         )
-    with annotated.opened(path) as root:
-        is_by_parts = not hasattr(root, "shape") and annotated.has_encodings(root)
+    with anndata_groups.opened(path) as root:
+        is_by_parts = not hasattr(root, "shape") and anndata_groups.has_encodings(root)
     if is_by_parts:
-        parts |= {"X": elements.lazy_matrix(path, "X", as_stored=True)[0], "var": table.var}
+        parts |= {"X": anndata_matrices.lazy_matrix(path, "X", as_stored=True)[0], "var": table.var}
     return parts | others
 
 
@@ -68,7 +68,7 @@ def _found(path: Path) -> Found:
         attrs = dict(json.loads((path / ".zattrs").read_bytes()))
     except (OSError, ValueError, TypeError):
         return Found.FOREIGN
-    if annotated.UNFINISHED in attrs:
+    if anndata_groups.UNFINISHED in attrs:
         return Found.SAME
     if (seal := attrs.pop(_MARK, None)) is None:
         return Found.FOREIGN
@@ -86,7 +86,7 @@ def _seals(path: Path) -> Iterator[str]:
 def _write(table: Table, parts: Mapping[str, Any], path: Path) -> None:
     """Format 2, which every anndata reads."""
     root = zarr.create_group(
-        locations.for_zarr(path), zarr_format=2, attributes={annotated.UNFINISHED: 1}
+        locations.for_zarr(path), zarr_format=2, attributes={anndata_groups.UNFINISHED: 1}
     )
     anndata_writer.write(root, table, parts)
     root.attrs.put({**_ROOT, _MARK: next(_seals(path))})

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from daskcorr.data import compact_names
 from daskcorr.errors import StoreError
-from daskcorr.io import compact
 from daskcorr.runtime import locations
 from daskcorr.store import columns, drafts, guard, stores
 from daskcorr.store.fingerprints import digest
@@ -54,7 +54,7 @@ def encoded(dataset: xr.Dataset) -> xr.Dataset:
 def _is_stored_as_it_is(variable: xr.Variable) -> bool:
     if variable.dtype != object or variable.ndim != 1:
         return variable.dtype == object and columns.is_text(variable.to_numpy())
-    return all(map(columns.is_text, compact.in_blocks(variable)))
+    return all(map(columns.is_text, compact_names.in_blocks(variable)))
 
 
 def decoded(stored: xr.Dataset) -> xr.Dataset:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from daskcorr.data import anndata_groups
 from daskcorr.datasets.simulations import simulate
 from daskcorr.errors import InputError
-from daskcorr.io import annotated, text
+from daskcorr.formats import csv_writer
 from daskcorr.runtime.locations import is_remote
 from daskcorr.store import drafts, guard
 from daskcorr.store.guard import Found
@@ -28,7 +29,7 @@ def write_simulation(data: Any, path: Path, *, overwrite: bool) -> None:
 
 def _write(data: Any, path: Path, suffix: str) -> None:
     if suffix == ".csv":
-        text.write_csv(data.obs[["label"]].join(data.to_df()).reset_index(names="name"), path)
+        csv_writer.write_csv(data.obs[["label"]].join(data.to_df()).reset_index(names="name"), path)
     else:
         (data.write_h5ad if suffix == ".h5ad" else data.write_zarr)(path)
 
@@ -38,8 +39,11 @@ def _found(path: Path, draft: drafts.Draft, suffix: str) -> Found:
     if (seal := guard.seal(path)) == guard.seal(draft.new):
         return Found.SAME
     try:
-        record = dict(annotated.read_part(path, "uns/simulation"))
-        signal, n = annotated.read_part(path, "var/signal"), len(annotated.read_part(path, "obs"))
+        record = dict(anndata_groups.read_part(path, "uns/simulation"))
+        signal, n = (
+            anndata_groups.read_part(path, "var/signal"),
+            len(anndata_groups.read_part(path, "obs")),
+        )
         version = record.pop("version")
         record |= {"n_samples": n, "n_signal": signal.sum(), "n_noise": (~signal).sum()}
         options = {name: np.asarray(value).item() for name, value in record.items()}

@@ -17,8 +17,8 @@ import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from daskcorr.data import safe_zarr
 from daskcorr.errors import InputError, StoreError
-from daskcorr.io import safe_zarr
 from daskcorr.runtime import locations, tiling
 from daskcorr.store import drafts, guard
 from daskcorr.store.fingerprints import digest

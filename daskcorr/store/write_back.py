@@ -18,8 +18,9 @@ from typing import Any
 
 import dask
 
+from daskcorr.data import stamps
 from daskcorr.errors import StoreError, listed
-from daskcorr.io import elements, stamps, whole_anndata
+from daskcorr.formats import anndata_matrices, anndata_parts
 from daskcorr.runtime.locations import is_path, is_remote, is_same, is_within
 from daskcorr.store import drafts
 
@@ -111,7 +112,7 @@ def _beside(write: Callable[..., None]) -> Callable[..., None]:
             write(*call.args, **call.kwargs)
             if path.exists() and draft.new.is_dir() != path.is_dir():
                 raise StoreError(f"{path} has another format; write to another path")
-            drafts.carry(draft.path, draft.new, (*whole_anndata.PARTS, *_ZARR_FILES).__contains__)
+            drafts.carry(draft.path, draft.new, (*anndata_parts.PARTS, *_ZARR_FILES).__contains__)
             draft.install()
         return None if adata.is_view else _reopen(adata, path)
 
@@ -123,13 +124,13 @@ def _reopen(adata: Any, path: Path) -> None:
     is_lazy = dask.is_dask_collection
     with guarding():
         if is_lazy(adata.X):
-            adata.X = elements.lazy_matrix(path, "X")[0]
-        for group in whole_anndata.OF_MATRICES:
+            adata.X = anndata_matrices.lazy_matrix(path, "X")[0]
+        for group in anndata_parts.OF_MATRICES:
             for name, values in list((held := getattr(adata, group)).items()):
                 if name is not None and is_lazy(values) and values.ndim == 2:
-                    held[name] = elements.lazy_matrix(path, f"{group}/{name}")[0]
+                    held[name] = anndata_matrices.lazy_matrix(path, f"{group}/{name}")[0]
         if adata.raw is not None and is_lazy(adata.raw.X):
-            values, raw = elements.lazy_matrix(path, "raw/X")[0], adata.raw
+            values, raw = anndata_matrices.lazy_matrix(path, "raw/X")[0], adata.raw
             adata.raw = type(adata)(values, var=raw.var, varm=dict(raw.varm))
 
 

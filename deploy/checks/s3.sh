@@ -23,4 +23,4 @@ refusal=$(AWS_SECRET_ACCESS_KEY=not-the-secret daskcorr cluster s3://check/x.zar
 echo "$refusal"
 [[ $refusal == *"cannot be reached"* && $refusal != *not-the-secret* ]]
 cd "$repository"
-DASKCORR_TEST_S3=s3://check python -m pytest -q -p no:cacheprovider tests/test_object_stores.py
+DASKCORR_TEST_S3=s3://check python -m pytest -q -p no:cacheprovider tests/store/test_object_stores.py

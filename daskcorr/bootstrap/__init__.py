@@ -1,1 +1,0 @@
-"""How stable clusters are when the profiles are drawn again."""

@@ -1,0 +1,1 @@
+"""Agglomerative trees, and their cuts."""

@@ -1,1 +1,0 @@
-"""Which metric clusters these data sets best."""

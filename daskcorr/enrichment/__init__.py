@@ -1,1 +1,0 @@
-"""Which known sets of genes each cluster is rich in."""

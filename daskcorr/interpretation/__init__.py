@@ -1,0 +1,1 @@
+"""What clusters mean: the known sets of genes that each is rich in."""

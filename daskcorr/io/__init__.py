@@ -1,1 +1,0 @@
-"""Data in, as one kind of `Table` whatever held it."""

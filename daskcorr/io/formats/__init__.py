@@ -1,1 +1,0 @@
-"""The kinds of file that expression data comes in."""

@@ -1,0 +1,156 @@
+"""Arrays of any size, put together from a source's tiles."""
+
+import numpy as np
+
+from daskcorr.kernels import squares
+from daskcorr.pairwise import sweeps
+from daskcorr.pairwise.sources.base import InMemory, Selection, Source, View, count, part
+from daskcorr.runtime import memory, task_context, tiling
+from daskcorr.runtime.scheduling import run
+from daskcorr.types import Array
+
+# Fetching one distance from a worker takes about this long.
+_FETCH_SECONDS = 6e-9
+# Cutting a matrix into tiles takes about this long.
+_CUTTING_SECONDS = 3e-4
+
+
+def _stays(source: Source) -> bool:
+    """Whether this process would have tiles sooner by making them than by fetching them."""
+    is_quick = source.pair_seconds < _FETCH_SECONDS * task_context.threads() and not source.device
+    return source.is_local or not task_context.client() or (is_quick and source.is_computed)
+
+
+def _fill(view: View, out: Array, top: int = 0, left: int = 0) -> Array:
+    height, width = view.source.tile_shape
+    for across in tiling.spans(count(view.cols), width):
+        for down in tiling.spans(count(view.rows), height):
+            squares.place(view.tile(down, across), out, top + down.start, left + across.start)
+    return out
+
+
+def block(source: Source, rows: Selection, cols: Selection) -> Array:
+    """A rectangle, computed on this thread."""
+    shape = count(rows), count(cols)
+    if source.by_passes or shape[0] * shape[1] <= source.tile_shape[0] * source.tile_shape[1]:
+        return source.tile(rows, cols)
+    out = np.empty(shape, source.dtype)
+    if source.mirrors and isinstance(rows, slice) and isinstance(cols, slice) and rows == cols:
+        _fill_symmetric(source.view(rows, cols), out, rows.start)
+        return out
+    return _fill(source.view(rows, cols), out)
+
+
+def rectangle(source: Source, rows: Selection, cols: Selection, *, local: bool = False) -> Array:
+    """A rectangle, computed in parallel."""
+    out = np.empty((count(rows), count(cols)), source.dtype)
+    if not out.size:
+        return out
+    local = local or _stays(source)
+    wide = out.shape[0] < out.shape[1]
+    if wide and source.mirrors and source.by_passes:  # its passes are tall
+        return squares.transposed(rectangle(source, cols, rows, local=local))
+    if source.by_passes:
+        grid = sweeps.grid(out.shape, source.pass_shape(16))
+    else:
+        multiple = 16 if source.is_at_hand else source.tile_shape[0]
+        seconds = out.size * source.pair_seconds
+        step = tiling.task_spans(max(out.shape), seconds, multiple=multiple, local=local)[0].stop
+        grid = sweeps.grid(out.shape, (len(out), step) if wide else (step, out.shape[1]))
+
+    def fill(at: tuple[slice, slice]) -> None:
+        _fill(source.view(part(rows, at[0]), part(cols, at[1])), out, at[0].start, at[1].start)
+
+    if local:
+        run(fill, grid, local=True)
+    else:
+        places = iter(grid)
+        run(
+            _part_of,
+            grid,
+            source,
+            rows,
+            cols,
+            consume=lambda values: np.copyto(out[next(places)], values),
+        )
+    return out
+
+
+def _part_of(source: Source, rows: Selection, cols: Selection, at: tuple[slice, slice]) -> Array:
+    return block(source, part(rows, at[0]), part(cols, at[1]))
+
+
+def _fill_symmetric(view: View, out: Array, origin: int = 0) -> None:
+    """Write a block's part of the upper triangle, and its mirror image, to out[i - origin]."""
+    (height, width), rows, cols = view.source.tile_shape, view.rows, view.cols
+
+    def both(down: slice, across: slice) -> None:
+        tile = view.tile(_less(down, rows.start), _less(across, cols.start))
+        top, left = down.start - origin, across.start - origin
+        if down == across:
+            squares.mirror(tile)  # a user's core may round the two triangles differently
+        else:
+            squares.place_transposed(tile, out, left, top)
+        squares.place(tile, out, top, left)
+
+    for across in tiling.spans(cols.stop, width, cols.start):
+        for down in tiling.spans(min(rows.stop, across.start), height, rows.start):
+            both(down, across)
+        if rows.start <= across.start < rows.stop:
+            for down, beside in _triangle(view.source, across):
+                both(down, beside)
+
+
+def _triangle(source: Source, span: slice) -> list[tuple[slice, slice]]:
+    """Tiles that cover the upper half of a square on the diagonal, and little of the lower."""
+    half = tiling.size(span) // 96 * 48
+    if not source.is_computed or half**2 * source.pair_seconds < 1e-4:
+        return [(span, span)]
+    first, second = slice(span.start, span.start + half), slice(span.start + half, span.stop)
+    return [(first, second), *_triangle(source, first), *_triangle(source, second)]
+
+
+def _less(span: slice, offset: int) -> slice:
+    return slice(span.start - offset, span.stop - offset)
+
+
+def full_matrix(source: Source, way_out: str, label: str = "distances") -> Array:
+    """The whole matrix as a new array, from its upper triangle where that is less work."""
+    shape = source.n_rows, source.n
+    memory.require(source.nbytes, f"the {shape[0]:,} x {shape[1]:,} matrix", way_out)
+    if source.nbytes > 2**24:
+        memory.release()
+    if isinstance(source, InMemory):
+        return source.matrix.copy()
+    if (
+        source.is_at_hand
+        and source.n**2 * source.pair_seconds < _CUTTING_SECONDS
+        and source.is_square
+    ):
+        out = source.tile(slice(0, source.n), slice(0, source.n))
+        squares.mirror(out)
+        return out
+    if not source.mirrors:
+        return rectangle(source, slice(0, shape[0]), slice(0, shape[1]))
+    with task_context.staying(stays := _stays(source)):
+        out, grid = squares.aligned(shape, source.dtype), sweeps.cover(source)
+    if stays:
+        run(lambda at: _fill_symmetric(source.view(*at), out), grid, local=True, label=label)
+        return out
+    places = iter(grid)
+
+    def keep(values: Array) -> None:
+        rows, cols = next(places)
+        squares.place(values, out, rows.start, cols.start)
+        if rows != cols:
+            squares.place_transposed(values, out, cols.start, rows.start)
+
+    run(_part_of, grid, source, slice(0, source.n), slice(0, source.n), consume=keep, label=label)
+    return out
+
+
+def in_memory(source: Source, way_out: str = "leave it lazy") -> InMemory:
+    """The source as a whole matrix in this process."""
+    if isinstance(source, InMemory):
+        return source
+    return InMemory(full_matrix(source, way_out), source.facts, is_square=source.is_square)

@@ -1,0 +1,1 @@
+"""Each profile's nearest others, found without the matrix."""

@@ -1,0 +1,1 @@
+"""Where tiles come from: a kernel, a GPU, memory or a store."""

@@ -1,0 +1,219 @@
+"""`dc.compare`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskcorr import __version__
+from daskcorr.cluster import partitions
+from daskcorr.data.labels import column_of, titles_of
+from daskcorr.data.names import AXES
+from daskcorr.data.table import Table
+from daskcorr.errors import InputError, one_of, seed, whole_number
+from daskcorr.formats.inputs import as_table, paths_in
+from daskcorr.formats.several_files import short_names
+from daskcorr.interpretation.gene_sets import GeneSets, gene_sets
+from daskcorr.metrics import Metric, get_metric
+from daskcorr.runtime.locations import located
+from daskcorr.runtime.progress import progress
+from daskcorr.store.checkpoints import Journal
+from daskcorr.store.fingerprints import digest
+from daskcorr.types import PathLike
+from daskcorr.validation.choosing_k import CRITERIA
+from daskcorr.validation.replicates import METHODS
+from daskcorr.validation.wins import win_counts
+from daskcorr.workflows.comparison_trials import Protocol
+
+
+def compare(
+    datasets: Any,
+    *,
+    metrics: Sequence[str | Metric],
+    methods: Sequence[str] = ("pam",),
+    label: Any = None,
+    k: int | Iterable[int] | None = None,
+    criterion: str = "calinski_harabasz",
+    axis: str = "obs",
+    preprocessor: Any = None,
+    n_boot: int = 100,
+    n_repeats: int = 1,
+    nodes: bool = False,
+    resample: str = "profiles",
+    duplicates: str = "drop",
+    subsample: float | None = None,
+    groups: Any = None,
+    annotations: PathLike | GeneSets | None = None,
+    ontology: PathLike | None = None,
+    dtype: Any = None,
+    checkpoint: PathLike | None = None,
+    random_state: int | None = 0,
+    **reading: Any,
+) -> pd.DataFrame:
+    """Cluster each data set under each metric and method, and set each metric against the first.
+
+    All get the same draws, so a profile that one metric cannot compare is left out of all.
+
+    Args:
+        datasets: One data set, a list of them, or a dict of them by name.
+        metrics: Names or `Metric`s. Options follow a colon, as in "sqrt_abs_pearson:alpha=2".
+        methods: "pam", PAM methods, or linkages.
+        label: The column of known labels, for `ari`.
+        k: The number of clusters, or those to choose from by `criterion`. By default the number
+            of labels or, with none, a choice from 2 to 20.
+        criterion: As for `dc.choose_k`.
+        axis: Cluster the samples ("obs") or the genes ("var").
+        preprocessor: A `Preprocessor`, of which a copy is fitted on each data set.
+        n_boot: The replicates of one bootstrap; 0 leaves stability out.
+        n_repeats: How many bootstraps. Chen et al. 2023 use 20.
+        nodes: For linkages, also count the tree's nodes that dissolve.
+        resample, duplicates, subsample, groups: As for `dc.stability`.
+        annotations, ontology: As for `dc.enrich`, to compare clusters of genes by their terms.
+        dtype: As for `dc.distances`.
+        checkpoint: A path that keeps finished data sets. The same call goes on from there.
+        random_state: Seeds PAM and the draws.
+        **reading: `layer`, `use_rep` and `mask_var` as for `dc.distances`, and `dc.read`'s.
+
+    Returns:
+        A row for each `dataset`, `method` and `metric`: `k`, `ari`, and the means over the repeats
+        of `jaccard`, `dissolved` (a count), `upsilon` and `pac`. Then the tests `against` the
+        first metric, each with counts and a Wilcoxon p-value: over this data set's repeats
+        (`upsilon_repeats_won`, `_lost`, `_p`) and terms (`go_terms_won` and so on), and over all
+        data sets (`ari_wins`, `ari_losses`, `ari_p`, and likewise for each score and `go`).
+    """
+    one_of("axis", axis, AXES)
+    one_of("criterion", criterion, CRITERIA)
+    methods = _distinct(methods, "method")
+    for method in methods:
+        one_of("method", method, METHODS)
+    if annotations is not None and axis != "var":
+        raise InputError("annotations describe genes; cluster those with axis='var' (--axis var)")
+    if annotations is not None and not isinstance(annotations, GeneSets):
+        annotations = gene_sets(annotations, ontology)
+    resampling = {"resample": resample, "duplicates": duplicates, "subsample": subsample}
+    tables = {name: as_table(data, **reading) for name, data in named(datasets).items()}
+    ks = None if k is None else checked_ks(k if isinstance(k, Iterable) else [k], tables, axis)
+    protocol = Protocol(
+        _named_metrics(_distinct(metrics, "metric"), methods),
+        methods,
+        axis,
+        label,
+        ks,
+        criterion,
+        preprocessor,
+        whole_number("n_boot", n_boot, least=0),
+        whole_number("n_repeats", n_repeats),
+        nodes,
+        {**resampling, "groups": groups},
+        annotations,
+        dtype,
+        seed(random_state),
+    )
+    table = _with_win_counts(_run(protocol, tables, checkpoint))
+    table.attrs = {"axis": axis, "n_boot": int(n_boot), "n_repeats": int(n_repeats), **resampling}
+    table.attrs |= {"random_state": protocol.seed, "version": __version__}
+    table.attrs["grouped"] = groups is not None
+    if preprocessor is not None:
+        table.attrs["preprocessing"] = preprocessor.options()
+    return table
+
+
+def checked_ks(ks: Iterable[int], tables: Mapping[str, Table], axis: str) -> list[int]:
+    """The numbers of clusters in order, if every data set has that many profiles."""
+    ks = partitions.ascending(ks)
+    for name, table in tables.items():
+        if ks and ks[-1] > (n := table.shape[axis == "var"]):
+            raise InputError(
+                f"in {name}, k is {ks[-1]}, but there are only {n:,} profiles to cluster"
+            )
+    return list(ks)
+
+
+def _distinct(given: Any, noun: str) -> list[Any]:
+    found = [given] if isinstance(given, str | Metric) else list(given)
+    if not found or any(each in found[:at] for at, each in enumerate(found)):
+        raise InputError(f"give at least one {noun}, and each only once")
+    return found
+
+
+def _named_metrics(metrics: list[str | Metric], methods: list[str]) -> dict[str, Metric]:
+    found = {}
+    for metric in metrics:
+        if isinstance(metric, Metric):
+            name = metric.name + "".join(f":{key}={x}" for key, x in metric.options.items())
+            found[name] = metric
+            continue
+        name, *parts = metric.split(":")
+        try:
+            options = {key: pd.to_numeric(x) for key, x in (part.split("=") for part in parts)}
+        except ValueError:
+            raise InputError(f"write the options in {metric!r} as in {name}:alpha=2") from None
+        found[metric] = get_metric(name, **options)
+    for name, metric in found.items():
+        if "ward" in methods and not metric.is_euclidean:
+            raise InputError(f"Ward needs Euclidean distances, and {name} ones are not")
+    return found
+
+
+def named(datasets: Any) -> dict[str, Any]:
+    """The data sets by name: a file's own without its endings, if that tells it from the rest."""
+    if isinstance(datasets, Mapping):
+        found = {str(name): data for name, data in datasets.items()}
+    else:
+        datasets = datasets if isinstance(datasets, list | tuple) else [datasets]
+        paths = [located(path) for path in paths_in(datasets)]
+        names = short_names(paths) if paths else [f"data_{at}" for at in range(len(datasets))]
+        found = dict(zip(names, datasets, strict=True))
+    if not found:
+        raise InputError("give at least one data set")
+    return found
+
+
+def fingerprint(protocol: Protocol, table: Table) -> str:
+    """All that a data set's rows depend on."""
+    sets, titles = protocol.sets, titles_of(table, protocol.axis)
+    options = {
+        **vars(protocol),
+        **protocol.resampling,
+        "resampling": None,
+        "metrics": list(protocol.metrics),
+        "preprocessor": protocol.preprocessor and protocol.preprocessor.options(),
+        "sets": sets and digest(sets.members.indptr, sets.members.indices, *sets.aliases),
+    }
+    parts = (
+        column_of(table, x, protocol.axis) if isinstance(x, str) and x in titles else x
+        for x in options.values()
+    )
+    return digest(table.survey.digest, table.obs_names, table.var_names, *parts)
+
+
+def _run(protocol: Protocol, tables: dict[str, Table], checkpoint: PathLike | None) -> pd.DataFrame:
+    journal = Journal(checkpoint, "compare", what="comparison")
+    done = pd.DataFrame(journal.arrays or {"key": np.empty(0)})
+    parts = []
+    with progress("data sets", len(tables)) as count:
+        for name, table in tables.items():
+            try:
+                key = fingerprint(protocol, table) if checkpoint else ""
+                part = done[done["key"] == key].dropna(axis=1, how="all")
+                if is_new := part.empty:
+                    part = pd.DataFrame(protocol.rows(table)).assign(key=key)
+            except InputError as error:
+                raise type(error)(f"in {name}, {error}") from error
+            if checkpoint and is_new:
+                done = pd.concat([done, part]) if len(done) else part
+                journal.note({column: done[column].to_numpy() for column in done}, now=True)
+            parts.append(part.drop(columns="key").assign(dataset=name))
+            count()
+    return pd.concat(parts, ignore_index=True)
+
+
+def _with_win_counts(table: pd.DataFrame) -> pd.DataFrame:
+    keys = ["method", "metric"]
+    for score, counts in win_counts(table).groupby("score", sort=False):
+        columns = counts.set_index(keys)[["wins", "losses", "p"]].add_prefix(f"{score}_")
+        table = table.join(columns, on=keys)
+    first = ["dataset", *keys, "k", "ari", "jaccard", "dissolved", "upsilon", "pac"]
+    first = [name for name in (*first, "nodes_dissolved", "against") if name in table]
+    return table[[*first, *sorted(table.columns.difference(first))]]

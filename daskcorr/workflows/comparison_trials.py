@@ -1,0 +1,171 @@
+"""One data set under every metric and method, on the same bootstrap draws."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskcorr.cluster import partitions, quality
+from daskcorr.cluster.trees import linkage
+from daskcorr.data.labels import column_of, in_order, labels_along, with_labels
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import staged
+from daskcorr.errors import InputError
+from daskcorr.interpretation.enrich import compare_enrichment, enrich
+from daskcorr.interpretation.gene_sets import GeneSets
+from daskcorr.metrics import Metric
+from daskcorr.pairwise.building import distances
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.matrix_caching import for_reuse
+from daskcorr.types import Array
+from daskcorr.validation import consensus, stability
+from daskcorr.validation.choosing_k import choose_k, clustered
+from daskcorr.validation.draws import Draws
+from daskcorr.validation.replicates import Labels, outcomes
+from daskcorr.validation.wins import SCORES, paired
+
+_MOST_K = 20
+_TESTED_OVER_REPEATS = ("upsilon", "dissolved", "nodes_dissolved")
+
+
+def default_ks(n: int, known: Array) -> Sequence[int]:
+    """As many clusters as there are labels or, with none, those to choose from."""
+    return range(2, min(_MOST_K, n - 1) + 1) if known is None else [pd.Series(known).nunique()]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Single `facts`, `scores` with a row for each repeat, and the enriched `terms`."""
+
+    facts: dict[str, Any]
+    scores: pd.DataFrame
+    terms: pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The options of `dc.compare`, checked."""
+
+    metrics: Mapping[str, Metric]
+    methods: Sequence[str]
+    axis: str
+    label: Any
+    ks: Sequence[int] | None
+    criterion: str
+    preprocessor: Any
+    n_boot: int
+    n_repeats: int
+    nodes: bool
+    resampling: Mapping[str, Any]
+    sets: GeneSets | None
+    dtype: Any
+    seed: int
+
+    def rows(self, table: Table) -> list[dict[str, Any]]:
+        """A row for each method and metric."""
+        if self.preprocessor is not None and self.preprocessor.cells:
+            table = table.with_named_rows()
+        columns = {"label": self.label, "groups": self.resampling.get("groups")}
+        for role, given in columns.items():
+            if isinstance(given, str):
+                table = with_labels(table, given, self.axis)
+            elif given is not None:
+                columns[role] = labels_along(table, given, self.axis)[1]
+        table = staged(table)
+        if self.preprocessor is not None:
+            table = staged(copy.copy(self.preprocessor).fit_table(table))
+
+        def matrix_of(metric: Metric) -> Distances:
+            return distances(table, axis=self.axis, metric=metric, dtype=self.dtype)
+
+        # One at a time, since each holds its own prepared copy of the data.
+        telling = [metric for metric in self.metrics.values() if metric.undefined]
+        undefined = np.zeros(len(table.names(self.axis)), bool)
+        for metric in telling if len(self.metrics) > 1 else ():
+            undefined |= matrix_of(metric).undefined
+        known, groups = (self._column(table, given, undefined) for given in columns.values())
+        trials, resampling = {}, {**self.resampling, "groups": groups}
+        for name, metric in self.metrics.items():
+            matrix = matrix_of(metric)
+            matrix = matrix.take(~undefined) if undefined.any() else matrix
+            matrix = matrix.with_source(for_reuse(matrix.source))
+            for method in self.methods:
+                trials[method, name] = self._trial(matrix, method, known, resampling)
+            del matrix
+        first = next(iter(self.metrics))
+        return [
+            {"method": method, "metric": name, "against": first}
+            | self._row(trials[method, name], None if name == first else trials[method, first])
+            for method in self.methods
+            for name in self.metrics
+        ]
+
+    def _column(self, table: Table, given: Any, undefined: Array) -> Array:
+        """A column's values, or labels by name, for the profiles that are compared."""
+        if given is None:
+            return None
+        if isinstance(given, str):  # by position, since to match an atlas's names takes memory
+            return column_of(table, given, self.axis)[~undefined]
+        return in_order(given, table.names(self.axis))[~undefined]
+
+    def _trial(
+        self, matrix: Distances, method: str, known: Any, resampling: dict[str, Any]
+    ) -> _Trial:
+        n = len(matrix) - int(matrix.source.facts.undefined.sum())
+        ks = self.ks or default_ks(n, known)
+        if self.ks is None and min(ks, default=0) < 2:
+            raise InputError("the labels hold fewer than two classes; give k")
+        how: dict[str, Any] = {"method": method, "random_state": self.seed}
+        fit = (
+            choose_k(matrix, ks, criterion=self.criterion, **how)
+            if len(ks) > 1
+            else clustered(matrix, ks[0], **how)
+        )
+        labels, facts = fit["labels"].to_numpy(), {"k": fit.attrs["k"]}
+        if known is not None:
+            facts["ari"] = quality.adjusted_rand(labels, known)
+        scores = pd.DataFrame()
+        if self.n_boot:
+            consensus.require_room(self.n_boot)
+            points = partitions.defined_profiles(matrix)
+            draws = Draws.checked(
+                matrix, points, n_boot=self.n_boot, random_state=self.seed, **resampling
+            )
+            draws = replace(draws, count=self.n_boot * self.n_repeats)
+            scores = self._stability(matrix, method, labels, draws)
+        return _Trial(facts, scores, self.sets and enrich(fit, annotations=self.sets))
+
+    def _stability(
+        self, matrix: Distances, method: str, labels: Array, draws: Draws
+    ) -> pd.DataFrame:
+        found = outcomes(matrix.source, Labels(method, [labels.max() + 1]), draws, None)[:, 0]
+        scores = pd.DataFrame(
+            stability.summary(stability.of_labels(matrix, labels, repeat, draws))
+            for repeat in np.split(found, self.n_repeats)
+        )
+        if self.nodes and method in linkage.METHODS:
+            jaccard = stability.node_outcomes(matrix, method, draws, None, exact=False)[1]
+            scores["nodes_dissolved"] = [
+                stability.dissolved(repeat).sum() for repeat in np.split(jaccard, self.n_repeats)
+            ]
+        return scores
+
+    def _row(self, ours: _Trial, theirs: _Trial | None) -> dict[str, Any]:
+        row = {**ours.facts, **ours.scores.mean()}
+        if theirs is None:
+            return row
+        for score in _TESTED_OVER_REPEATS if self.n_repeats > 1 else ():
+            if score in ours.scores:
+                test = paired(SCORES[score] * (ours.scores[score] - theirs.scores[score]))
+                names = (f"{score}_repeats_{part}" for part in ("won", "lost", "p"))
+                row |= dict(zip(names, test.values(), strict=True))
+        if ours.terms is not None:
+            test = compare_enrichment(ours.terms, theirs.terms)[
+                ["wins", "losses", "log_ratio", "p"]
+            ]
+            names = (f"go_terms_{part}" for part in ("won", "lost", "log_ratio", "p"))
+            row |= dict(zip(names, test, strict=True))
+        return row
