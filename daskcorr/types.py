@@ -3,6 +3,11 @@
 import os
 from typing import Any, TypeAlias
 
-# numba's kernels and SciPy's sparse matrices both pass for arrays, which no static type covers.
-Array: TypeAlias = Any
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+# Some profiles of a matrix: a run of them, or their positions.
+Index: TypeAlias = slice | Array
 PathLike: TypeAlias = str | os.PathLike[str]

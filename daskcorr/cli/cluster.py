@@ -55,6 +55,7 @@ def cluster(
     from daskcorr.formats.csv_writer import write_csv
     from daskcorr.persistence import save
     from daskcorr.report.clustering import summarise
+    from daskcorr.validation.scored_clustering import scored_clustering
     from daskcorr.workflows import analysis
 
     clustering["ks"] = options.parse_ks(clustering["ks"])
@@ -97,7 +98,7 @@ def cluster(
                 None if title is None else column_of(matrix.recipe.table, title, axis)
                 for title in (label, groups)
             )
-        result, matrix = analysis.analyse(
+        result, matrix = scored_clustering(
             matrix,
             known=known,
             checkpoints=(out.checkpoint, out.checkpoint_of("bootstrap")),
