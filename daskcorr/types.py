@@ -14,9 +14,9 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 # Some profiles of a matrix: a run of them, or their positions.
 Index: TypeAlias = slice | Array
-Sparse: TypeAlias = "sparse.csr_matrix | sparse.csc_matrix"
+Sparse: TypeAlias = "sparse.spmatrix"
 Lazy: TypeAlias = "da.Array"
-# A matrix in memory. `isinstance(block, np.ndarray)` tells the two forms apart.
+# A matrix in memory. `data.blocks.is_sparse` tells the two forms apart.
 Block: TypeAlias = "Array | Sparse"
 Matrix: TypeAlias = "Block | Lazy"
 PathLike: TypeAlias = str | os.PathLike[str]

@@ -4,12 +4,13 @@ A block is a C-contiguous NumPy array or a canonical CSR matrix, of float32 or f
 """
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 from scipy import sparse
 
 from daskcorr.kernels.sparse import column_range
-from daskcorr.types import Array
+from daskcorr.types import Array, Block, DType, Index, Matrix, Sparse
 
 _DENSE_BLOCK = 2**20
 _SPARSE_BLOCK = 2**24
@@ -20,17 +21,22 @@ def block_rows(width: int, *, is_sparse: bool) -> int:
     return max(16, (_SPARSE_BLOCK if is_sparse else _DENSE_BLOCK) // max(width, 1))
 
 
-def float_type(dtype: Array) -> Array:
+def float_type(dtype: DType) -> DType:
     """The smallest of float32 and float64 that holds `dtype`."""
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
-def as_block(values: Array) -> Array:
+def is_sparse(values: Matrix) -> TypeGuard[Sparse]:
+    """Whether these are a SciPy matrix, in a way that a type checker follows."""
+    return sparse.issparse(values)
+
+
+def as_block(values: Block) -> Block:
     """`values` as a block. It is copied only where it must be, and never changed."""
     dtype = float_type(values.dtype)
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(dtype), np.nan)
-    if not sparse.issparse(values):
+    if not is_sparse(values):
         return np.ascontiguousarray(values, dtype)
     block = values.astype(dtype, copy=False)
     block = block if isinstance(block, sparse.csr_matrix) else sparse.csr_matrix(block)
@@ -40,40 +46,38 @@ def as_block(values: Array) -> Array:
     return block
 
 
-def dense(block: Array) -> Array:
+def dense(block: Block) -> Array:
     """A block as a NumPy array."""
-    return block.toarray() if sparse.issparse(block) else block
+    return block.toarray() if is_sparse(block) else block
 
 
-def stored_values(block: Array) -> Array:
+def stored_values(block: Block) -> Array:
     """The entries that a block holds, flat and not copied: a sparse one leaves out zeros."""
-    return block.data if sparse.issparse(block) else block.reshape(-1)
+    return block.data if is_sparse(block) else block.reshape(-1)
 
 
-def parts(block: Array) -> tuple[Array, Array, Array]:
+def parts(block: Sparse) -> tuple[Array, Array, Array]:
     """A sparse block as kernels take it."""
     return block.data, block.indices, block.indptr
 
 
-def nbytes(block: Array) -> int:
+def nbytes(block: Block) -> int:
     """The memory that a block takes."""
-    if sparse.issparse(block):
-        return int(block.data.nbytes + block.indices.nbytes + block.indptr.nbytes)
-    return int(block.nbytes)
+    return int(sum(part.nbytes for part in parts(block)) if is_sparse(block) else block.nbytes)
 
 
-def joined(parts: Sequence[Array], axis: int = 0) -> Array:
+def joined(parts: Sequence[Block], axis: int = 0) -> Block:
     """Blocks side by side or one below the other."""
     if len(parts) == 1:
         return parts[0]
-    if any(map(sparse.issparse, parts)):
+    if any(map(is_sparse, parts)):
         return (sparse.hstack if axis else sparse.vstack)(parts, format="csr")
     return np.concatenate(parts, axis)
 
 
-def row_range(values: Array, rows: slice) -> Array:
+def row_range(values: Block, rows: slice) -> Block:
     """Some rows of a matrix. SciPy's own slicing of CSR looks at every entry, and is far slower."""
-    if not sparse.issparse(values):
+    if not is_sparse(values):
         return values[rows]
     if values.format != "csr":
         return values.tocsc()[rows]
@@ -83,20 +87,24 @@ def row_range(values: Array, rows: slice) -> Array:
     return sparse.csr_matrix(parts, (len(offsets) - 1, values.shape[1]))
 
 
-def flagged(is_kept: Array, block: Array) -> Array:
+def rows_of(values: Block, rows: slice) -> Block:
+    """Some rows of a matrix, as a block."""
+    is_whole = not rows.start and rows.stop >= values.shape[0]
+    return as_block(values if is_whole else row_range(values, rows))
+
+
+def flagged(is_kept: Array, block: Block) -> Block:
     """The rows of a block that are flagged."""
     return block if is_kept.all() else block[is_kept]
 
 
-def columns(positions: Array, block: Array) -> Array:
+def columns(positions: Index, block: Block) -> Block:
     """The columns of a block at `positions`, an array or a slice."""
     if isinstance(positions, slice) and positions == slice(0, block.shape[1]):
         return block
-    if isinstance(positions, slice) and sparse.issparse(block):
-        parts = column_range(
-            block.data, block.indices, block.indptr, positions.start, positions.stop
-        )
-        return sparse.csr_matrix(parts, (block.shape[0], positions.stop - positions.start))
-    if isinstance(positions, slice) or sparse.issparse(block):
+    if isinstance(positions, slice) and is_sparse(block):
+        cut = column_range(*parts(block), positions.start, positions.stop)
+        return sparse.csr_matrix(cut, (block.shape[0], positions.stop - positions.start))
+    if isinstance(positions, slice) or is_sparse(block):
         return as_block(block[:, positions])
     return as_block(np.take(block, positions, axis=1))

@@ -1,14 +1,14 @@
 """Each gene's mean, spread and range, gathered block by block."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from daskcorr.data import blocks
+from daskcorr.data.derivation import RowWise
 from daskcorr.data.table import Table
 from daskcorr.kernels import columns
-from daskcorr.types import Array
+from daskcorr.types import Array, Block, Index
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Moments:
     residue: Array
 
     @classmethod
-    def of(cls, block: Array) -> "Moments":
+    def of(cls, block: Block) -> "Moments":
         """The moments of one block."""
-        if sparse.issparse(block):
+        if blocks.is_sparse(block):
             found = columns.sparse_moments(block.data, block.indices, *block.shape)
         else:
             found = columns.dense_moments(block)
@@ -50,7 +50,7 @@ class Moments:
             (self.mean - mean) + move,
         )
 
-    def __getitem__(self, genes: Array) -> "Moments":
+    def __getitem__(self, genes: Index) -> "Moments":
         return Moments(self.n, *(values[genes] for values in list(vars(self).values())[1:]))
 
     @property
@@ -69,10 +69,10 @@ class Moments:
         return np.where(self.is_constant, 0, self.squares / max(self.n - 1, 1))
 
 
-def gene_moments(table: Table, step: Callable[[Array], Array] | None = None) -> Moments:
+def gene_moments(table: Table, step: RowWise | None = None) -> Moments:
     """The moments of a table's genes, after `step` is applied to each block."""
     return table.total(_moments_after, step, label="gene statistics")
 
 
-def _moments_after(step: Callable[[Array], Array] | None, block: Array) -> Moments:
+def _moments_after(step: RowWise | None, block: Block) -> Moments:
     return Moments.of(step(block) if step else block)

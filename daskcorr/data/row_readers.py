@@ -1,12 +1,14 @@
 """Reading any run of a table's rows, on the calling thread and in any process.
 
-A Dask array can only be read by its chunks. One that we make carries a reader of runs in its
-graph, under a key that no task needs, so the reader follows it into an AnnData and back.
+A Dask array can only be read by its chunks, which is too coarse for the loader's shuffled runs.
+One that we make carries a reader of runs in its graph, under a key that no task needs, so the
+reader follows it into an AnnData and back. Only files have readers of their own: whatever is made
+from them gets one from `derivation`.
 """
 
 import functools
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -18,7 +20,7 @@ from daskcorr.data import blocks
 from daskcorr.data.stamps import Stamp
 from daskcorr.data.zarr_chunks import band_reader
 from daskcorr.runtime import tiling
-from daskcorr.types import Array
+from daskcorr.types import Array, Block, Lazy
 
 # A read of less than this is mostly overhead.
 LEAST_READ = 2**19
@@ -31,59 +33,68 @@ class Runs(Protocol):
     def grain(self) -> int:
         """The bytes that are decoded for even one row."""
 
-    def read(self, span: slice) -> Array:
+    def read(self, span: slice) -> Block:
         """These rows, as a NumPy or SciPy matrix."""
 
     def cursor(self, nbytes: int) -> "Runs":
         """A reader for one thread that moves steadily, and keeps up to `nbytes` decoded."""
 
 
-def attach(graph: dict[Any, Any], name: str, runs: Runs) -> None:
-    """Put the reader of the Dask array `name` in its graph."""
-    graph[f"runs-{name}"] = DataNode(f"runs-{name}", runs)
+def lazy_array(
+    role: str,
+    calls: Iterable[tuple[Any, ...]],
+    chunks: Sequence[Sequence[int]],
+    like: Block,
+    graph: Mapping[Any, Any] | None = None,
+    runs: Runs | None = None,
+) -> Lazy:
+    """A Dask array with `chunks` of these sizes, made row by row by `calls` that draw on `graph`.
+
+    A call is a function and its arguments. `like` is an empty chunk.
+    """
+    import dask.array as da
+
+    # A name of its own, so that no cluster serves chunks from before a file changed.
+    name = f"{role}-{uuid.uuid4().hex}"
+    keys = [(name, *at) for at in np.ndindex(*map(len, chunks))]
+    tasks: dict[Any, Any] = {key: Task(key, *call) for key, call in zip(keys, calls, strict=True)}
+    tasks[f"runs-{name}"] = DataNode(f"runs-{name}", runs)
+    return da.Array({**(graph or {}), **tasks}, name, tuple(map(tuple, chunks)), meta=like)
 
 
-def attached(values: Array) -> Runs | None:
+def attached(values: Lazy) -> Runs | None:
     """The reader that a Dask array carries, if any."""
     node = values.dask.get(f"runs-{values.name}")
     return None if node is None else node.value
 
 
-def as_dask(runs: Runs, shape: tuple[int, int], like: Array, step: int | None = None) -> Array:
+def as_dask(runs: Runs, shape: Sequence[int], like: Block, step: int | None = None) -> Lazy:
     """A Dask array of these runs, in chunks of `step` rows. `like` is a block of no rows."""
-    import dask.array as da
-
     step = step or blocks.block_rows(shape[1], is_sparse=sparse.issparse(like))
     spans = tiling.spans(shape[0], step) or [slice(0, 0)]
-    # A name of its own, so that no cluster serves chunks from before a file changed.
-    name = f"read-{uuid.uuid4().hex}"
-    graph: dict[Any, Any] = {
-        (name, i, 0): Task((name, i, 0), functools.partial(runs.read, span))
-        for i, span in enumerate(spans)
-    }
-    attach(graph, name, runs)
-    return da.Array(graph, name, (tuple(map(tiling.size, spans)), shape[1:]), meta=like)
+    chunks = [list(map(tiling.size, spans)), *([side] for side in shape[1:])]
+    return lazy_array("read", [(runs.read, span) for span in spans], chunks, like, runs=runs)
 
 
-def of_values(values: Array, like: Array) -> Array:
+def of_values(values: Block, like: Block) -> Lazy:
     """A Dask array of values that are in memory."""
-    whole = OfPieces([functools.partial(blocks.as_block, values)], np.zeros(1, np.intp), 0)
+    whole = OfPieces([functools.partial(blocks.as_block, values)], [0], 0)
     return as_dask(whole, values.shape, like)
 
 
 class Buffer:
-    """Serves runs from pieces that start at `edges`, keeping the one that the next will need."""
+    """Serves runs from pieces that start at `tops`, keeping the one that the next will need."""
 
-    def __init__(self, edges: Array) -> None:
-        self.edges, self._held, self._last = edges, dict[int, Array](), -1
+    def __init__(self, tops: Sequence[int]) -> None:
+        self.tops, self._held, self._last = tops, dict[int, Block](), -1
 
-    def read(self, span: slice, load: Callable[[int], Array]) -> Array:
+    def read(self, span: slice, load: Callable[[int], Block]) -> Block:
         """The rows `span`, of which there is at least one. `load` gives a piece by its number."""
-        first, last = self.edges.searchsorted((span.start, span.stop - 1), "right") - 1
-        kept, held, parts = first if span.start < self._last else last, self._held, []
-        for number in range(first, last + 1):
-            piece, top = held.pop(number) if number in held else load(number), self.edges[number]
-            parts.append(blocks.row_range(piece, slice(max(span.start - top, 0), span.stop - top)))
+        cuts, held, parts = tiling.overlaps(self.tops, span), self._held, []
+        kept, _ = cuts[0 if span.start < self._last else -1]
+        for number, cut in cuts:
+            piece = held.pop(number) if number in held else load(number)
+            parts.append(blocks.row_range(piece, cut))
             if number == kept:
                 self._held, self._last = {kept: piece}, span.start
         return blocks.joined(parts)
@@ -98,7 +109,7 @@ class ArrayCursor:
         self.step = min(-(-LEAST_READ // (chunk * row)) * chunk, max(nbytes // row, 1))
         self.direct = band_reader(stored) if chunk <= self.step else None
         self.step = chunk if self.direct else self.step
-        self.buffer = Buffer(np.arange(0, stored.shape[0], self.step))
+        self.buffer = Buffer(range(0, stored.shape[0], self.step))
 
     def read(self, stored: Any, span: slice, check: Callable[..., None] | None = None) -> Array:
         """`stored[span]`. The array is passed afresh, since an HDF5 file does not stay open.
@@ -150,77 +161,15 @@ class OfArray:
 
 @dataclass(frozen=True)
 class OfPieces:
-    """The runs of blocks that start at `edges`, each given by a function."""
+    """The runs of blocks that start at `tops`, each given by a function."""
 
-    pieces: Sequence[Callable[[], Array]]
-    edges: Array
+    pieces: Sequence[Callable[[], Block]]
+    tops: Sequence[int]
     grain: int = LEAST_READ
     buffer: Buffer | None = field(default=None, repr=False)
 
-    def read(self, span: slice) -> Array:
-        return (self.buffer or Buffer(self.edges)).read(span, lambda i: self.pieces[i]())
+    def read(self, span: slice) -> Block:
+        return (self.buffer or Buffer(self.tops)).read(span, lambda i: self.pieces[i]())
 
     def cursor(self, nbytes: int) -> Runs:
-        return replace(self, buffer=Buffer(self.edges))
-
-
-@dataclass(frozen=True)
-class Stacked:
-    """The runs of several tables, one below the other, that start at `edges`."""
-
-    parts: Sequence[Runs]
-    edges: Sequence[int]
-
-    @property
-    def grain(self) -> int:
-        return max(part.grain for part in self.parts)
-
-    def read(self, span: slice) -> Array:
-        cuts = (
-            (part, slice(max(span.start, top) - top, min(span.stop, bottom) - top))
-            for part, top, bottom in zip(self.parts, self.edges, self.edges[1:], strict=False)
-        )
-        return blocks.joined([part.read(cut) for part, cut in cuts if cut.start < cut.stop])
-
-    def cursor(self, nbytes: int) -> Runs:
-        return replace(self, parts=[part.cursor(nbytes) for part in self.parts])
-
-
-@dataclass(frozen=True)
-class _Derived:
-    inner: Runs
-
-    @property
-    def grain(self) -> int:
-        return self.inner.grain
-
-    def cursor(self, nbytes: int) -> Any:
-        return replace(self, inner=self.inner.cursor(nbytes))
-
-
-@dataclass(frozen=True)
-class Mapped(_Derived):
-    """Runs after a function that treats each row alone."""
-
-    function: Callable[[Array], Array]
-
-    def read(self, span: slice) -> Array:
-        return self.function(blocks.as_block(self.inner.read(span)))
-
-
-@dataclass(frozen=True)
-class Chosen(_Derived):
-    """The runs of the ascending `rows` alone, read no more than `step` at a time."""
-
-    rows: Array
-    step: int
-
-    def read(self, span: slice) -> Array:
-        wanted = self.rows[span]
-        breaks = np.flatnonzero(np.diff((wanted - wanted[0]) // self.step)) + 1
-        return blocks.joined(
-            [
-                self.inner.read(slice(int(some[0]), int(some[-1]) + 1))[some - some[0]]
-                for some in np.split(wanted, breaks)
-            ]
-        )
+        return replace(self, buffer=Buffer(self.tops))

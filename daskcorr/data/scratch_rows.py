@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskcorr.runtime.scratch import Scratch
-from daskcorr.types import Array
+from daskcorr.types import Array, DType, Index
 
 _WORTH_SKIPPING = 2**15
 _LONGEST_READ = 2**22
@@ -20,7 +20,7 @@ class DiskRows:
     The files are read, not mapped: mapped pages would count as the process's memory.
     """
 
-    def __init__(self, spans: Sequence[slice], width: int, dtype: Array, what: str) -> None:
+    def __init__(self, spans: Sequence[slice], width: int, dtype: DType, what: str) -> None:
         self.starts = np.array([span.start for span in spans])
         self._heights = [span.stop - span.start for span in spans]
         self.shape, self.dtype = (spans[-1].stop, width), np.dtype(dtype)
@@ -47,14 +47,19 @@ class DiskRows:
                 file.seek(at + i * self._row_bytes)
                 file.write(line.data)
 
-    def __getitem__(self, rows: Array) -> Array:
-        for held, values in () if isinstance(rows, slice) else self._held:
+    def __getitem__(self, rows: Index) -> Array:
+        if isinstance(rows, slice):
+            return self._read(rows)
+        for held, values in self._held:
             is_run = held[-1] - held[0] == len(held) - 1
             places = (
                 (rows - held[0]).clip(0, len(held) - 1) if is_run else held[:-1].searchsorted(rows)
             )
             if (held[places] == rows).all():
                 return values.take(places, axis=0)
+        return self._read(rows)
+
+    def _read(self, rows: Index) -> Array:
         wanted = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         out, order = np.empty((len(wanted), self.shape[1]), self.dtype), np.argsort(wanted)
         numbers = np.searchsorted(self.starts, wanted[order], "right") - 1

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from daskcorr.data import blocks
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 Cell = tuple[int, int]
 
@@ -52,7 +51,7 @@ class Survey:
         )
 
 
-def survey_block(block: Array) -> Survey:
+def survey_block(block: Block) -> Survey:
     """The survey of one block."""
     values = finite = blocks.stored_values(block)
     has_gaps = values.size < block.shape[0] * block.shape[1]
@@ -65,15 +64,15 @@ def survey_block(block: Array) -> Survey:
         low, high = finite.min(initial=start), finite.max(initial=-start)
     with np.errstate(over="ignore"):
         exact = finite.dtype == np.float32 or np.array_equal(finite, finite.astype(np.float32))
-    parts = (values, block.indices, block.indptr) if sparse.issparse(block) else (values,)
+    parts = blocks.parts(block) if blocks.is_sparse(block) else (values,)
     digest = f"{block.shape} {[zlib.crc32(np.ascontiguousarray(part).data) for part in parts]}"
     return Survey(float(low), float(high), missing, infinite, bool(exact), digest)
 
 
-def _first(block: Array, flagged: Array) -> Cell | None:
+def _first(block: Block, flagged: Array) -> Cell | None:
     if not flagged.any():
         return None
     at = int(flagged.argmax())
-    if sparse.issparse(block):
+    if blocks.is_sparse(block):
         return int(np.searchsorted(block.indptr, at, "right")) - 1, int(block.indices[at])
     return at // block.shape[1], at % block.shape[1]

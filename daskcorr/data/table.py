@@ -1,7 +1,7 @@
 """A labelled matrix of observations by variables, in memory or lazy, read by blocks of rows."""
 
 import functools
-import uuid
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
@@ -13,13 +13,14 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from scipy import sparse
 
 from daskcorr.data import blocks, compact_names, row_readers
+from daskcorr.data.derivation import RowWise, derived
 from daskcorr.data.names import no_notes, unique_names
 from daskcorr.data.obs import ChosenObs, Obs
 from daskcorr.data.survey import Survey, survey_block
 from daskcorr.errors import InputError
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, Block, Lazy, Matrix
 
 Sum = TypeVar("Sum")
 
@@ -34,7 +35,7 @@ class Table:
     `origin` is the matrix of the file or AnnData that the values were first read from, if any.
     """
 
-    values: Array
+    values: Matrix
     read_obs: Callable[[], pd.DataFrame]
     var: pd.DataFrame
     is_embedding: bool = False
@@ -62,9 +63,18 @@ class Table:
         return bool(dask.is_dask_collection(self.values))
 
     @property
+    def chunked(self) -> Lazy:
+        """The values of a lazy table."""
+        return self.values
+
+    def by_rows(self) -> Block:
+        """The values of a table in memory, in a form that gives rows quickly."""
+        return self.values.tocsr() if blocks.is_sparse(self.values) else self.values
+
+    @property
     def is_sparse(self) -> bool:
         """Whether the blocks are sparse."""
-        return bool(sparse.issparse(self.values._meta if self.is_lazy else self.values))
+        return bool(sparse.issparse(self.chunked._meta if self.is_lazy else self.values))
 
     @property
     def nbytes(self) -> int:
@@ -114,20 +124,16 @@ class Table:
 
         If `with_rows`, the block's rows are passed before it.
         """
-        spans = self.row_spans()
-        call = functools.partial(_on_block, with_rows)
+        call, spans = functools.partial(_on_block, with_rows), self.row_spans()
+        graph, tasks = self.block_tasks()
         if self.is_lazy:
-            graph, tasks = self.block_tasks()
-            items = [
-                List(DataNode(None, rows), task) for rows, task in zip(spans, tasks, strict=True)
-            ]
+            items = [List(DataNode(None, at), task) for at, task in zip(spans, tasks, strict=True)]
             return run(call, items, function, *shared, graph=graph, **options)
-        values = self.values.tocsr() if self.is_sparse else self.values
 
-        def on_rows(rows: slice) -> Any:
-            return call(function, *shared, (rows, blocks.as_block(blocks.row_range(values, rows))))
+        def on_rows(i: int) -> Any:
+            return call(function, *shared, (spans[i], tasks[i]()))
 
-        return run(on_rows, spans, local=True, **options)
+        return run(on_rows, range(len(spans)), local=True, **options)
 
     def total(self, function: Callable[..., Sum], *shared: Any, label: str | None = None) -> Sum:
         """The sum of what `scan` gives, added in order and never held all at once."""
@@ -139,38 +145,30 @@ class Table:
         self.scan(function, *shared, consume=add, label=label)
         return cast(Sum, running[0])
 
-    def mapped(
-        self, function: Callable[[Array], Array], like: Array, *, label: str | None = None
-    ) -> Array:
+    def mapped(self, function: RowWise, like: Block, *, label: str | None = None) -> Matrix:
         """`function` of every block, lazy if the values are. `like` is a result of no rows."""
-        if not self.is_lazy:
-            return self._collected(function, like, label)
-        import dask.array as da
+        if self.is_lazy:
+            return derived([self], [function], like)
+        return self._collected(function, like, label)
 
-        graph, tasks = self.block_tasks()
-        name, source = (f"{role}-{uuid.uuid4().hex}" for role in ("blocks", "function"))
-        graph[source] = Task(source, _identity, function)
-        for i, task in enumerate(tasks):
-            graph[name, i, 0] = Task((name, i, 0), _apply, TaskRef(source), task)
-        if own := self.runs:
-            row_readers.attach(graph, name, row_readers.Mapped(own, function))
-        chunks = tuple(map(tiling.size, self.row_spans())), like.shape[1:]
-        return da.Array(graph, name, chunks, meta=like)
+    def rows_at(self, rows: Array) -> Matrix:
+        """Some rows of the values. If those are lazy, `rows` must ascend."""
+        if self.is_lazy:
+            return derived([self], [blocks.as_block], self.empty_block(), rows)
+        return self.by_rows()[rows]
 
-    def _collected(
-        self, function: Callable[[Array], Array], like: Array, label: str | None
-    ) -> Array:
+    def _collected(self, function: RowWise, like: Block, label: str | None) -> Block:
         if sparse.issparse(like):
             return blocks.joined(self.scan(function, label=label))
         result, spans = np.empty((self.shape[0], like.shape[1]), like.dtype), iter(self.row_spans())
 
-        def keep(block: Array) -> None:
+        def keep(block: Block) -> None:
             result[next(spans)] = blocks.dense(block)
 
         self.scan(function, consume=keep, label=label)
         return result
 
-    def empty_block(self) -> Array:
+    def empty_block(self) -> Block:
         """A block of no rows."""
         empty = np.empty((0, self.shape[1]), blocks.float_type(self.values.dtype))
         return sparse.csr_matrix(empty) if self.is_sparse else empty
@@ -180,9 +178,9 @@ class Table:
         if not self.is_lazy:
             return self
         memory.require(self.nbytes * (1 + self.is_sparse), "loading the data", way_out)
-        return self.with_values(self._collected(_identity, self.empty_block(), "reading"))
+        return self.with_values(self._collected(blocks.as_block, self.empty_block(), "reading"))
 
-    def with_values(self, values: Array) -> "Table":
+    def with_values(self, values: Matrix) -> "Table":
         """The same numbers held another way. What is known about them is kept."""
         table = replace(self, values=values)
         known = ("obs", "var_names", "survey")
@@ -196,7 +194,7 @@ class Table:
         var = self.var.set_axis(self.var_names).iloc[positions]
         return replace(self, values=values, var=var)
 
-    def passed_through(self, function: Callable[[Array], Array], entries: int | None) -> "Table":
+    def passed_through(self, function: RowWise, entries: int | None) -> "Table":
         """The table of `mapped` values, with unnamed columns and about `entries` that are not 0."""
         like = function(self.empty_block())
         size = self.stored_bytes if entries is None else int(entries) * (4 + like.dtype.itemsize)
@@ -219,22 +217,7 @@ class Table:
         if is_kept.all():
             return self
         rows = np.flatnonzero(is_kept)
-        obs = ChosenObs(self.notes, rows)
-        if not self.is_lazy:
-            values = self.values.tocsr() if self.is_sparse else self.values
-            return replace(self, values=values[rows], read_obs=obs)
-        import dask.array as da
-
-        (graph, tasks), name = self.block_tasks(), f"rows-{uuid.uuid4().hex}"
-        flags = [is_kept[span] for span in self.row_spans()]
-        pairs = [(own, task) for own, task in zip(flags, tasks, strict=True) if own.any()]
-        for i, (own, task) in enumerate(pairs):
-            graph[name, i, 0] = Task((name, i, 0), functools.partial(blocks.flagged, own), task)
-        if reader := self.runs:
-            row_readers.attach(graph, name, row_readers.Chosen(reader, rows, len(flags[0])))
-        chunks = tuple(int(own.sum()) for own, _ in pairs), self.shape[1:]
-        values = da.Array(graph, name, chunks, meta=self.empty_block())
-        return replace(self, values=values, read_obs=obs)
+        return replace(self, values=self.rows_at(rows), read_obs=ChosenObs(self.notes, rows))
 
     @property
     def survey(self) -> Survey:
@@ -269,20 +252,18 @@ class Table:
 
     def block_tasks(self) -> tuple[dict[Any, Any], list[Any]]:
         """The values' graph, and for each block a task that cuts it from their chunks."""
+        if not self.is_lazy:
+            held = self.by_rows()
+            return {}, [Task(None, blocks.rows_of, held, rows) for rows in self.row_spans()]
         (values,) = dask.optimize(self.values)
-        edges, keys = np.cumsum([0, *values.chunks[0]]), values.__dask_keys__()
+        tops, keys = [0, *itertools.accumulate(values.chunks[0])], values.__dask_keys__()
         if len(keys[0]) > 1:
             band = self.nbytes * max(values.chunks[0]) / self.shape[0]
             memory.require(band, "reading one band of chunks", "store the data by rows (CSR)")
         tasks = []
         for rows in self.row_spans():
-            first = int(np.searchsorted(edges, rows.start, "right")) - 1
-            stop = int(np.searchsorted(edges, rows.stop, "left"))
-            cuts = [
-                slice(int(max(rows.start - edges[i], 0)), int(rows.stop - edges[i]))
-                for i in range(first, stop)
-            ]
-            chunks = List(*(List(*map(TaskRef, keys[i])) for i in range(first, stop)))
+            numbers, cuts = zip(*tiling.overlaps(tops, rows), strict=True)
+            chunks = List(*(List(*map(TaskRef, keys[i])) for i in numbers))
             tasks.append(Task(None, functools.partial(_assembled, cuts), chunks))
         return dict(values.__dask_graph__()), tasks
 
@@ -292,19 +273,7 @@ def _on_block(with_rows: bool, function: Callable[..., Any], *args: Any) -> Any:
     return function(*shared, rows, block) if with_rows else function(*shared, block)
 
 
-def _identity(value: Any) -> Any:
-    return value
-
-
-def _apply(function: Callable[[Array], Array], block: Array) -> Array:
-    return function(block)
-
-
-def _assembled(cuts: Sequence[slice], chunks: Sequence[Sequence[Array]]) -> Array:
-    def cut(chunk: Array, rows: slice) -> Array:
-        if rows.start or rows.stop < chunk.shape[0]:
-            chunk = blocks.row_range(chunk, rows)
-        return blocks.as_block(chunk)
-
+def _assembled(cuts: Sequence[slice], chunks: Sequence[Sequence[Block]]) -> Block:
     bands = zip(cuts, chunks, strict=True)
-    return blocks.joined([blocks.joined([cut(c, rows) for c in band], 1) for rows, band in bands])
+    parts = ([blocks.rows_of(chunk, rows) for chunk in band] for rows, band in bands)
+    return blocks.joined([blocks.joined(band, axis=1) for band in parts])

@@ -15,7 +15,7 @@ from daskcorr.data.table import Table
 from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.scratch import is_shared
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 # A panel is held several times over while it is joined, transposed and worked on.
 _PANEL_COPIES = 6
@@ -27,7 +27,7 @@ def staged(table: Table, *, load: bool = True) -> Table:
     """The table ready for several passes by rows. With `load`, a small one is read only once."""
     if not table.is_lazy or (load and is_worth_loading(table)):
         return table.loaded()
-    if table.is_sparse and table.values.numblocks[0] == 1 < table.values.numblocks[1]:
+    if table.is_sparse and table.chunked.numblocks[0] == 1 < table.chunked.numblocks[1]:
         return in_scratch(table, _stored_columns(table))
     return table
 
@@ -67,14 +67,9 @@ def chosen_rows(table: Table, chosen: Array) -> Array:
     if table.runs and len(chosen) * max(table.runs.grain, row_readers.LEAST_READ) < table.nbytes:
         parts = [blocks.dense(table.runs.read(slice(row, row + 1))) for row in map(int, chosen)]
         return blocks.as_block(np.concatenate(parts))
-    order = np.argsort(chosen)
-    parts = table.scan(_rows_within, chosen[order], with_rows=True)
-    return np.concatenate(parts)[np.argsort(order)]
-
-
-def _rows_within(chosen: Array, rows: slice, block: Array) -> Array:
-    start, stop = np.searchsorted(chosen, [rows.start, rows.stop])
-    return blocks.dense(block[chosen[start:stop] - rows.start])
+    rows, places = np.unique(chosen, return_inverse=True)
+    parts = replace(table, values=table.rows_at(rows)).scan(blocks.dense)
+    return np.concatenate(parts)[places]
 
 
 def _panel_spans(sizes: Array, what: str) -> list[slice]:
@@ -92,22 +87,22 @@ def _panel_spans(sizes: Array, what: str) -> list[slice]:
     return spans[1:]
 
 
-def _stored_columns(table: Table) -> Iterator[Array]:
-    chunks = table.values.to_delayed()[0]
-    sizes = computed(table.values.map_blocks(_size_of, meta=np.empty((0, 0)), chunks=(1, 1)))
+def _stored_columns(table: Table) -> Iterator[Block]:
+    chunks = table.chunked.to_delayed()[0]
+    sizes = computed(table.chunked.map_blocks(_size_of, meta=np.empty((0, 0)), chunks=(1, 1)))
     for span in _panel_spans(sizes[0], "reading one chunk of columns"):
         yield sparse.hstack(computed(dask.delayed(list(chunks[span]))))
 
 
-def _size_of(chunk: Array) -> Array:
+def _size_of(chunk: Block) -> Array:
     return np.array([[blocks.nbytes(chunk)]])
 
 
-def gene_panels(table: Table) -> Iterator[tuple[slice, Array]]:
+def gene_panels(table: Table) -> Iterator[tuple[slice, Block]]:
     """Whole genes as rows, as many at a time as the budget allows. Each panel costs a pass."""
     n, genes = table.shape
     if not table.is_lazy:
-        yield slice(0, genes), table.values.T.tocsr() if table.is_sparse else table.values.T
+        yield slice(0, genes), _transposed([table.values])
         return
     each = blocks.float_type(table.values.dtype).itemsize
     sizes = (
@@ -117,10 +112,10 @@ def gene_panels(table: Table) -> Iterator[tuple[slice, Array]]:
         yield span, _transposed(table.scan(blocks.columns, span, label="reading genes"))
 
 
-def _transposed(parts: list[Array]) -> Array:
+def _transposed(parts: list[Block]) -> Block:
     panel = blocks.joined(parts).T
     parts.clear()
-    return panel.tocsr() if sparse.issparse(panel) else panel
+    return panel.tocsr() if blocks.is_sparse(panel) else panel
 
 
 def reader_of(table: Table) -> BlockReader:
@@ -136,7 +131,7 @@ def accessible(table: Table, grain: int) -> Table:
     If that would decode more than `grain` bytes for a row, a copy goes to scratch files.
     """
     if not table.is_lazy:
-        return table.with_values(table.values.tocsr()) if table.is_sparse else table
+        return table.with_values(table.by_rows())
     if table.runs and table.runs.grain <= grain:
         return table
     return spooled(table, "a copy of the data in small pieces")

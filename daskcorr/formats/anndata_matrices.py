@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import uuid
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import zarr
-from dask.task_spec import Task
 from scipy import sparse
 
 from daskcorr.data import blocks, row_readers, safe_zarr, zarr_chunks
@@ -19,7 +17,7 @@ from daskcorr.data.anndata_groups import naming, opened, read_part
 from daskcorr.data.stamps import Stamp
 from daskcorr.errors import InputError
 from daskcorr.runtime import memory, tiling
-from daskcorr.types import Array
+from daskcorr.types import Array, Block, DType, Matrix
 
 _READ_BYTES = 2**25
 _SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
@@ -51,7 +49,7 @@ class _Element:
     stamp: Stamp
     encoding: str
     shape: tuple[int, int]
-    dtype: Array
+    dtype: DType
     grain: int = 0
     is_locked: bool = False
     lost_chunk: str | None = None
@@ -100,11 +98,11 @@ class _Element:
         vars(twin).update({**vars(self), "ahead": twin.ahead})  # with the arrays already open
         return twin
 
-    def read(self, span: slice) -> Array:
+    def read(self, span: slice) -> Block:
         with self._open() as arrays:
             return self._read(arrays, span)
 
-    def _read(self, arrays: list[Any], span: slice) -> Array:
+    def _read(self, arrays: list[Any], span: slice) -> Block:
         def cut(i: int, part: slice) -> Array:
             if self.ahead:
                 return self.ahead[i].read(arrays[i], part, self.stamp.check)
@@ -168,14 +166,12 @@ def lazy_matrix(
     *,
     as_stored: bool = False,
     is_locked: bool = False,
-) -> tuple[Array, int | None]:
+) -> tuple[Matrix, int | None]:
     """The matrix at `key` as a Dask array and, if it is sparse, its size in memory.
 
     `form` is its encoding and shape, where the file does not give them as anndata does. Sparse
     whole numbers become floats, unless they are wanted `as_stored`. `is_locked` is `opened`'s.
     """
-    import dask.array as da
-
     with opened(path, is_locked=is_locked) as root:
         stored, stamp = root[key] if key else root, Stamp(path, key)
         encoding = form[0] if form else stored.attrs.get("encoding-type", "array")
@@ -209,9 +205,6 @@ def lazy_matrix(
 
     if not major:
         return row_readers.as_dask(element, element.shape, meta, step), nbytes
-    spans, name = tiling.spans(shape[1], step) or [slice(0, 0)], f"read-{uuid.uuid4().hex}"
-    graph = {
-        (name, 0, j): Task((name, 0, j), functools.partial(element.read, span))
-        for j, span in enumerate(spans)
-    }
-    return da.Array(graph, name, (shape[:1], tuple(map(tiling.size, spans))), meta=meta), nbytes
+    spans = tiling.spans(shape[1], step) or [slice(0, 0)]
+    calls, chunks = [(element.read, span) for span in spans], list(map(tiling.size, spans))
+    return row_readers.lazy_array("read", calls, (shape[:1], chunks), meta), nbytes

@@ -1,5 +1,7 @@
 """Runs of ordinary lines of a table, read by Arrow. Any other run is left to `tables`."""
 
+from typing import Any
+
 import numpy as np
 
 from daskcorr.formats.grids import TextRows
@@ -42,7 +44,7 @@ def read(
     return values, [cells[j] for j in found.beside]
 
 
-def _parsed(text: bytes, separator: str, found: Layout, decimal: str | None) -> Array:
+def _parsed(text: bytes, separator: str, found: Layout, decimal: str | None) -> Any:
     import pyarrow.csv
 
     names, threads = list(map(str, range(found.width))), task_context.threads()

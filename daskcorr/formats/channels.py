@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from daskcorr.data import blocks, row_readers
+from daskcorr.data import blocks
 from daskcorr.data.names import is_unnamed, no_notes
 from daskcorr.data.obs import ChosenObs
 from daskcorr.data.table import Table
-from daskcorr.data.table_caching import accessible
 from daskcorr.errors import InputError, listed
 from daskcorr.formats.inputs import as_table
 from daskcorr.runtime import memory
@@ -44,9 +43,7 @@ def _aligned(table: Table, first: Table) -> Table:
         raise InputError(
             f"channels need the same samples, but one lacks {listed(names[found < 0])}"
         )
-    moved = with_rows(
-        accessible(table.loaded("store its samples in the first channel's order"), 0), found
-    )
+    moved = with_rows(table.loaded("store its samples in the first channel's order"), found)
     return replace(moved, read_obs=ChosenObs(table.notes, found))
 
 
@@ -56,12 +53,10 @@ def unnamed_rows(table: Table) -> Table:
 
 
 def with_rows(table: Table, rows: Array) -> Table:
-    """Some rows, unnamed. For lazy data they ascend, and the table is `staging.accessible`."""
+    """Some rows, unnamed. For lazy data they must ascend."""
     if not table.is_lazy:
         way_out = "give the data as a zarr or h5ad file, which is streamed"
         memory.require(table.nbytes * len(rows) / table.shape[0], "a copy of some rows", way_out)
-        return unnamed_rows(replace(table, values=blocks.as_block(table.values[rows])))
-    chosen = row_readers.Chosen(table.runs, rows, table.row_spans()[0].stop)
-    values = row_readers.as_dask(chosen, (len(rows), table.shape[1]), table.values._meta)
+        return unnamed_rows(replace(table, values=blocks.as_block(table.rows_at(rows))))
     size = table.stored_bytes and table.stored_bytes * len(rows) // table.shape[0]
-    return unnamed_rows(replace(table, values=values, stored_bytes=size))
+    return unnamed_rows(replace(table, values=table.rows_at(rows), stored_bytes=size))

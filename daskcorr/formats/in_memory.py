@@ -15,7 +15,7 @@ from daskcorr.data.table import Table
 from daskcorr.errors import InputError, listed
 from daskcorr.formats import anndata_matrices
 from daskcorr.runtime.lazy_values import computed, with_known_chunks
-from daskcorr.types import Array
+from daskcorr.types import Matrix
 
 HISTORY_KEY = "daskcorr"
 
@@ -54,7 +54,7 @@ def from_anndata(adata: Any, key: str) -> Table:
     return with_notes(checked(values), obs.copy, var, adata.uns.get(HISTORY_KEY), key)
 
 
-def with_notes(values: Array, read_obs: Any, var: pd.DataFrame, history: Any, key: str) -> Table:
+def with_notes(values: Matrix, read_obs: Any, var: pd.DataFrame, history: Any, key: str) -> Table:
     """The matrix `key` of an AnnData, with the annotations that belong to it."""
     if key.startswith("obsm/"):
         return Table(values, read_obs, no_notes(values.shape[1]), is_embedding=True, origin=key)
@@ -104,7 +104,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
     return Table(values, frame.iloc[:, ~numeric].copy, no_notes(numbers.columns))
 
 
-def checked(values: Any) -> Array:
+def checked(values: Any) -> Matrix:
     """A two-dimensional NumPy, SciPy or Dask array of real numbers."""
     if is_a(values, "zarr", "Array") and values.ndim == 2:
         step = blocks.block_rows(values.shape[1], is_sparse=False)

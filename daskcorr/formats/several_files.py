@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskcorr.data import blocks, row_readers, scratch_copies, table_caching
+from daskcorr.data import blocks, scratch_copies, table_caching
+from daskcorr.data.derivation import stacked
 from daskcorr.data.names import is_unnamed
 from daskcorr.data.obs import StackedObs
 from daskcorr.data.table import Table
 from daskcorr.errors import InputError, listed, one_of
 from daskcorr.runtime import memory
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 JOINS = ("inner", "outer")
 
@@ -43,30 +44,18 @@ def joined(paths: Sequence[Path], each: Iterable[Table], join: str) -> Table:
     genes = _genes(names, tables, join)
     like = blocks.joined([table.empty_block()[:, :0] for table in tables])
     like = sparse.csr_matrix((0, len(genes)), dtype=like.dtype) if sparse.issparse(like) else like
-    aligners = [functools.partial(_aligned, _places(one, genes), like) for one in tables]
-    edges = np.cumsum([0, *(table.shape[0] for table in tables)]).tolist()
+    aligners = [functools.partial(_aligned, t.var_names.get_indexer(genes), like) for t in tables]
     if any(table.is_lazy for table in tables):
-        parts = [
-            row_readers.Mapped(_runs(one), how) for one, how in zip(tables, aligners, strict=True)
-        ]
-        empty = aligners[0](tables[0].empty_block())
-        values = row_readers.as_dask(
-            row_readers.Stacked(parts, edges), (edges[-1], len(genes)), empty
-        )
-    else:
-        pairs = zip(tables, aligners, strict=True)
-        values = blocks.joined([how(blocks.as_block(one.values)) for one, how in pairs])
+        tables = [table if table.runs else _readable(table) for table in tables]
+    values = stacked(tables, aligners, aligners[0](tables[0].empty_block()))
     size = sum(t.nbytes * (2 - t.is_sparse) for t in tables) if sparse.issparse(like) else None
     var = tables[0].var.set_axis(tables[0].var_names).reindex(genes)
     read_obs = StackedObs(names, [t.notes for t in tables], [t.shape[0] for t in tables])
     return replace(tables[0], values=values, read_obs=read_obs, var=var, stored_bytes=size)
 
 
-def _runs(table: Table) -> row_readers.Runs:
-    own: row_readers.Runs = (
-        table.runs or scratch_copies.spooled(table_caching.staged(table), "joining the files").runs
-    )
-    return own
+def _readable(table: Table) -> Table:
+    return scratch_copies.spooled(table_caching.staged(table), "joining the files")
 
 
 def _genes(names: list[str], tables: list[Table], join: str) -> pd.Index:
@@ -96,11 +85,7 @@ def _genes(names: list[str], tables: list[Table], join: str) -> pd.Index:
     return shared if join == "inner" else counts.index
 
 
-def _places(table: Table, genes: pd.Index) -> Array:
-    return table.var_names.get_indexer(genes)
-
-
-def _aligned(places: Array, like: Array, block: Array) -> Array:
+def _aligned(places: Array, like: Block, block: Block) -> Block:
     block = block.astype(like.dtype, copy=False)
     block = sparse.csr_matrix(block) if sparse.issparse(like) else block
     if np.array_equal(places, np.arange(block.shape[1])):

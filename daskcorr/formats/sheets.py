@@ -47,7 +47,7 @@ class Sheet:
     def values(self, title: Any, rows: Array) -> Array:
         """A column at `rows`, of which -1 is missing. Text is typed by these rows alone."""
         if not self.is_text:
-            return next(self.blocks(title)).take(rows, allow_fill=True)
+            return pd.api.extensions.take(next(self.blocks(title)), rows, allow_fill=True)
         texts = categorical(self.blocks(title)).take(rows, allow_fill=True)
         codes, kinds = pd.factorize(texts.codes, size_hint=1)
         typed = tables.typed(np.append(np.asarray(texts.categories, object), "")[kinds])

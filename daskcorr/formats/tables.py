@@ -20,7 +20,7 @@ from daskcorr.formats.grids import Row
 from daskcorr.formats.numbers import Numbers, is_missing, is_number, is_word
 from daskcorr.formats.options import Reading
 from daskcorr.runtime import memory
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 _PIECE, _BULK = 2**19, 4
 # A table of more cells than this, mostly zeros, is held sparse.
@@ -40,7 +40,7 @@ def from_rows(path: Path, rows: Iterator[Row], reading: Reading, origin: Iterato
             break
         about = typed(row.cells[j] for j in found.numbers).array
         across[head.pop(0).cells[found.names or 0].strip()] = about
-    parts, columns, cells = list[Array](), [list[str]() for _ in found.beside], 0
+    parts, columns, cells = list[Block](), [list[str]() for _ in found.beside], 0
     for values, texts in _pieces(Numbers(path, reading.decimal), head, rows, found, origin):
         for column, more in zip(columns, texts, strict=True):
             column += more
@@ -88,7 +88,7 @@ def refuse_total(path: Path, kind: str, names: pd.Index) -> None:
         raise InputError(f"the last {kind} of {path}, {names[-1]!r}, is a total; remove it")
 
 
-def oriented(values: Array, down: pd.DataFrame, across: pd.DataFrame, rows: str) -> Table:
+def oriented(values: Block, down: pd.DataFrame, across: pd.DataFrame, rows: str) -> Table:
     """A table whose `rows` are samples or genes. Samples named by their class get a `label`."""
     obs, var = (down, across) if rows == "obs" else (across, down)
     if 2 * obs.index.nunique() <= len(obs) and "label" not in obs:
@@ -144,7 +144,7 @@ def _checked(
     return kept
 
 
-def _compact(values: Array) -> Array:
+def _compact(values: Array) -> Block:
     is_sparse = np.count_nonzero(values) < _SPARSE_BELOW * values.size
     return sparse.csr_matrix(values) if is_sparse else values
 

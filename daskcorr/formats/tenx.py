@@ -21,7 +21,7 @@ from daskcorr.errors import InputError, listed
 from daskcorr.formats import anndata_matrices, grids
 from daskcorr.formats.options import Reading, flag
 from daskcorr.runtime import memory
-from daskcorr.types import Array
+from daskcorr.types import Sparse
 
 _MATRIX = re.compile(r"(.*?)(matrix)?\.mtx(\.gz)?", re.I)
 _EXPRESSION = "Gene Expression"
@@ -79,7 +79,7 @@ def read_matrix_market(path: Path, reading: Reading) -> Table:
 
 def _pieces(
     path: Path, file: Any, banner: bytes, shape: tuple[int, int], entries: int
-) -> Iterator[Array]:
+) -> Iterator[Sparse]:
     seen, size = 0, max(memory.allowance(_PIECE, 1 / 16), min(_PIECE, 2**20))
     while text := (file.read(size) + file.readline()).strip():
         count = text.count(b"\n") + 1
@@ -93,7 +93,7 @@ def _pieces(
         raise InputError(f"{path} says it has {entries:,} entries but holds {seen:,}; is it whole?")
 
 
-def _gathered(pieces: Sequence[Array], shape: tuple[int, int]) -> Array:
+def _gathered(pieces: Sequence[Sparse], shape: tuple[int, int]) -> Sparse:
     if not pieces:
         return sparse.csr_matrix(shape, dtype=np.float32)
     parts = zip(*((piece.data, piece.row, piece.col) for piece in pieces), strict=True)
@@ -113,7 +113,7 @@ def read_hdf5(path: Path, reading: Reading) -> Table:
         key = "matrix" if "matrix" in keys else _genome(path, keys, reading.genome)
         group = root[key]
 
-        def text(name: str) -> Array:
+        def text(name: str) -> Any:
             return group[name].asstr("utf-8")[:] if name in group else None
 
         names, ids, kinds, genomes = (

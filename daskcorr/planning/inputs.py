@@ -127,7 +127,7 @@ class Compared(Read):
         if metric == PRECOMPUTED:
             return
         by_columns = table.is_lazy and table.values.numblocks[1] > 1
-        first = table.empty_block() if by_columns or steps else BlockReader(table).read(0)
+        first = table.empty_block() if by_columns or steps else next(iter(BlockReader(table)))
         chosen = get_metric(metric or default_metric(self.ready, axis), **options)
         routes.check_length(self.ready, axis, chosen)
         survey = survey_block(first if first.shape[0] else np.ones((1, 1), np.float32))

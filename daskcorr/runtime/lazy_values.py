@@ -13,7 +13,7 @@ from dask.local import get_sync
 from dask.task_spec import DataNode, Task
 
 from daskcorr.runtime import cluster, task_context
-from daskcorr.types import Array
+from daskcorr.types import Array, Lazy
 
 
 def computed(value: Any) -> Any:
@@ -37,7 +37,7 @@ def with_persisted(graph: dict[Any, Any]) -> dict[Any, Any]:
     return graph | {key: Task(key, cluster.fetch, DataNode(None, key)) for key in remote}
 
 
-def with_known_chunks(matrix: Array) -> Array:
+def with_known_chunks(matrix: Lazy) -> Lazy:
     """A Dask matrix with the sizes of its chunks found out, as after a choice by a lazy mask."""
     import dask.array as da
 

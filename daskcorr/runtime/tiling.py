@@ -1,6 +1,8 @@
 """Cutting ranges into tiles, and work into tasks."""
 
+import bisect
 import math
+from collections.abc import Sequence
 
 from daskcorr.runtime import task_context
 
@@ -18,6 +20,12 @@ def spans(stop: int, step: int, start: int = 0) -> list[slice]:
 def size(span: slice) -> int:
     """The length of a slice with explicit ends."""
     return int(span.stop - span.start)
+
+
+def overlaps(tops: Sequence[int], span: slice) -> list[tuple[int, slice]]:
+    """Of pieces that start at `tops`, those that `span` meets: each one's number, and its part."""
+    met = range(bisect.bisect_right(tops, span.start) - 1, bisect.bisect_left(tops, span.stop))
+    return [(i, slice(max(span.start - tops[i], 0), span.stop - tops[i])) for i in met]
 
 
 def task_count(seconds: float, *, local: bool = False) -> int:
