@@ -1,13 +1,16 @@
 """`dc.read`."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daskcorr.errors import listed
 from daskcorr.formats import anndata_parts, files
 from daskcorr.formats.inputs import as_table, paths_in, to_anndata
 from daskcorr.runtime.locations import is_path, located
 from daskcorr.store import drafts, write_back
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 
 def read(
@@ -17,7 +20,7 @@ def read(
     samples: Any = None,
     join: str = "inner",
     **options: Any,
-) -> Any:
+) -> "AnnData":
     """Read expression data as an `AnnData`.
 
     The matrices of an h5ad, zarr or 10x HDF5 file are Dask arrays that read the file when they
@@ -36,6 +39,21 @@ def read(
             of names, or "none". `header`: whether there is one. `metadata`: columns of numbers
             that are annotations. `decimal`: "." or ",". `sheet`: of a workbook. `genome`: of a
             10x file.
+
+    Returns:
+        Samples in rows and genes in columns. Columns of text in a table go to `obs` or `var`.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> import daskcorr as dc
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "counts.csv")
+        ...     _ = path.write_text("gene,liver,lung\\nALB,90,1\\nSFTPC,0,75\\nACTB,40,42\\n")
+        ...     adata = dc.read(path, rows="var")
+        >>> list(adata.obs_names), list(adata.var_names)
+        (['liver', 'lung'], ['ALB', 'SFTPC', 'ACTB'])
+        >>> adata.X.tolist()
+        [[90.0, 0.0, 40.0], [1.0, 75.0, 42.0]]
     """
     for one in paths_in(path):
         drafts.settle(located(one))

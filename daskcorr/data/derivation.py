@@ -41,12 +41,11 @@ def derived(
     """
     graph, calls, pieces = dict[Any, Any](), [], list[_Piece]()
     for source, (table, function) in enumerate(zip(tables, functions, strict=True)):
-        if not table.is_lazy:  # or each task would take all the values to its worker
-            tasks, needed = [DataNode(None, block) for block in table.scan(blocks.as_block)], {}
-        else:
-            needed, tasks = table.block_tasks()
+        needed, tasks = table.block_tasks()
         key = f"function-{uuid.uuid4().hex}"  # a node of its own, so a worker is sent it once
         graph |= needed | {key: DataNode(key, function)}
+        if not table.is_lazy:  # or each task would take all the values to its worker
+            tasks = [DataNode(None, task()) for task in tasks]
         for span, task in zip(table.row_spans(), tasks, strict=True):
             if len(wanted := _within(span, rows)):
                 calls.append((_made, TaskRef(key), wanted, span.start, task))

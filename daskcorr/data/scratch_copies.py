@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from scipy import sparse
+
 from daskcorr.data import blocks, row_readers
 from daskcorr.data.table import Table
 from daskcorr.runtime import tiling
@@ -67,8 +69,7 @@ def scattered(
     scratch = Scratch(2 * nbytes, "reordering the data")
     spans = tiling.spans(shape[0], blocks.block_rows(shape[1], is_sparse=True))
     parts = [list[_Piece]() for _ in spans]
-    for piece in pieces:
-        piece = blocks.as_block(piece)
+    for piece in map(sparse.csr_matrix, pieces):
         like = piece[:0]
         for own, rows in zip(parts, spans, strict=True):
             if not own or piece.indptr[rows.start] < piece.indptr[rows.stop]:

@@ -74,7 +74,7 @@ def prepare(table: Table, axis: str, metric: Metric, route: Route) -> tuple[Arra
         profiles: Array = DiskRows(spans, route.width, route.dtype, "holding the profiles")
     else:
         profiles = np.empty((route.n, route.width), route.dtype)
-    sent_back = axis == "obs" and table.is_lazy and route.kind != ON_DISK and task_context.client()
+    sent_back = axis == "obs" and table.is_lazy and route.kind != ON_DISK and task_context.is_sent()
     has_missing = bool(table.survey.first_missing)
     preparer = _Preparer(metric, route, None if sent_back else profiles, has_missing)
     found: list[Findings] = []

@@ -24,12 +24,14 @@ _STALLED_SECONDS = 30
 
 def active_client() -> Any:
     """The `distributed.Client` that Dask would use now, or None."""
-    if "distributed" not in sys.modules:
-        return None
-    from distributed import Client
+    return client_of(get_scheduler()) if "distributed" in sys.modules else None
 
-    owner = getattr(get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, Client) else None
+
+def client_of(scheduler: Any) -> Any:
+    """The `Client` that `scheduler` is, or is the `get` of. Else None."""
+    owner = getattr(scheduler, "__self__", scheduler)
+    is_client = isinstance(owner, getattr(sys.modules.get("distributed"), "Client", ()))
+    return owner if is_client else None
 
 
 def is_future(value: Any) -> bool:
@@ -68,7 +70,8 @@ def fetch(key: Any) -> Any:
 
 def share_in_use() -> float:
     """How much of its memory limit this thread's worker takes."""
-    worker = own_worker()
+    if not (worker := own_worker()):
+        return 0
     return float(worker.monitor.get_process_memory() / (worker.memory_manager.memory_limit or inf))
 
 

@@ -20,10 +20,11 @@ def computed(value: Any) -> Any:
     """`value`, computed if it is a Dask collection. A task does that on its own thread."""
     if not dask.is_dask_collection(value):
         return value
-    return value.compute(scheduler=_get_here) if task_context.in_task() else value.compute()
+    return value.compute(scheduler=get_here) if task_context.in_task() else value.compute()
 
 
-def _get_here(graph: Any, keys: Any, **_: Any) -> Any:
+def get_here(graph: Any, keys: Any, **_: Any) -> Any:
+    """A scheduler that stays on this thread."""
     nodes = graph if isinstance(graph, Mapping) else graph.__dask_graph__()
     return get_sync(with_persisted(dict(nodes)), keys)
 

@@ -1,23 +1,23 @@
-"""Run one function over many items, on this process's threads or on the active cluster."""
+"""Run one function over many items, on whatever Dask is set to use."""
 
-import functools
 import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import dask.threaded
-from dask.local import get_sync
+from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskcorr import __version__
 from daskcorr.errors import ClusterError
-from daskcorr.runtime import cluster, memory, task_context, threads
-from daskcorr.runtime.lazy_values import with_persisted
+from daskcorr.runtime import cluster, dask_settings, memory, task_context
+from daskcorr.runtime.lazy_values import get_here, with_persisted
 from daskcorr.runtime.progress import progress
 
 _MOST_FAILURES = 5
+_ROUNDS_A_BUDGET = 8
 
 
 def run(
@@ -32,76 +32,60 @@ def run(
 ) -> list[Any]:
     """Return `function(*shared, item)` for each item, in order.
 
-    `shared` values reach each worker once and must not be changed by tasks on a cluster.
+    `shared` values reach each worker once and must not be changed by tasks that may be sent.
     `consume` takes the results one at a time and in order, in place of the list. With `graph`,
-    the items are Dask tasks that draw on it. `local` keeps the work on this process's threads,
-    for data that is here already. `imports` is what a worker's libraries take of its memory. Work
-    started from inside a task runs serially.
+    the items are Dask tasks that draw on it. `local` keeps the work in this process, where tasks
+    may write into shared arrays: on the scheduler if that makes no copies, and else on threads.
+    `imports` is what a worker's libraries take of its memory. Work started from inside a task runs
+    serially.
     """
     results: list[Any] = []
-    if graph is None and task_context.in_task() and consume is None:
-        return [function(*shared, item) for item in items]
-    client = None if local else task_context.client()
+    is_nested, client = task_context.in_task(), None if local else task_context.client()
     with progress(label if len(items) > 1 else None, len(items)) as count:
 
         def deliver(result: Any) -> None:
             (consume or results.append)(result)
             count()
 
+        job = _Job(function, items, shared, graph, deliver, imports)
         if client:
-            _on_cluster(client, function, items, shared, graph, deliver, imports)
-        elif graph is None and (len(items) < 2 or task_context.in_task()):
+            _on_cluster(job, client)
+        elif graph is None and (is_nested or (len(items) < 2 and not dask_settings.is_watched())):
             for item in items:
                 deliver(function(*shared, item))
+        elif not local and task_context.is_sent():
+            _on_processes(job, is_streamed=bool(consume))
         else:
-            _on_threads(function, items, shared, graph, deliver)
+            _in_process(job)
     return results
 
 
-def _keys(function: Callable[..., Any], count: int) -> list[tuple[str, str]]:
-    # Dask starts independent tasks in the reverse order of their keys, compared as text.
-    function = getattr(function, "func", function)
-    name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
-    return [(name, f"{count - position:09}") for position in range(count)]
+@dataclass(frozen=True)
+class _Job:
+    """The arguments of `run`."""
 
+    function: Callable[..., Any]
+    items: Sequence[Any]
+    shared: Sequence[Any]
+    graph: Mapping[Any, Any] | None
+    deliver: Callable[[Any], None]
+    imports: float
 
-def _on_cluster(
-    client: Any,
-    function: Callable[..., Any],
-    items: Sequence[Any],
-    shared: Sequence[Any],
-    graph: Mapping[Any, Any] | None,
-    deliver: Callable[[Any], None],
-    imports: float,
-) -> None:
-    """Dask redoes a dead worker's tasks, but not what was sent to it. That is sent again here."""
-    done, failures = 0, 0
+    def nodes(self) -> list[Any]:
+        return [DataNode(None, item) if self.graph is None else item for item in self.items]
 
-    def counted(result: Any) -> None:
-        nonlocal done, failures
-        deliver(result)
-        done, failures = done + 1, 0
+    def keys(self) -> list[tuple[str, str]]:
+        function = getattr(self.function, "func", self.function)
+        name = f"{getattr(function, '__name__', 'task').strip('_')}-{uuid.uuid4().hex}"
+        return [(name, f"{position:09}") for position in range(len(self.items))]
 
-    while done < len(items):
-        try:
-            futures = cluster.share(client, shared)
-            settings = function, memory.task_share(imports=imports), __version__
-            references = [TaskRef(future.key) for future in futures]
-            keys = _keys(function, len(items) - done)[::-1]
-            tasks = {
-                key: Task(key, _call_on_worker, *settings, *references, _node(item, graph))
-                for key, item in zip(keys, items[done:], strict=True)
-            }
-            cluster.gather_in_order(client, {**(graph or {}), **tasks}, keys, counted)
-        except Exception as error:
-            if not cluster.is_loss(client, error):
-                raise
-            if (failures := failures + 1) > _MOST_FAILURES:
-                raise ClusterError(
-                    "workers keep dying, or hold input that is lost; see their logs, and if they "
-                    "ran out of memory, lower the budget (--memory). The same job then resumes"
-                ) from error
-            time.sleep(0.2 * failures)  # for the scheduler to notice who is gone
+    def sent_tasks(self, shared: Sequence[Any]) -> dict[Any, Task]:
+        """The tasks for other processes, which get the shared values from these nodes."""
+        settings = self.function, memory.task_share(imports=self.imports), __version__
+        return {
+            key: Task(key, _call_on_worker, *settings, *shared, node)
+            for key, node in zip(self.keys(), self.nodes(), strict=True)
+        }
 
 
 def _call_on_worker(function: Callable[..., Any], budget: int, version: str, *args: Any) -> Any:
@@ -114,39 +98,64 @@ def _call_on_worker(function: Callable[..., Any], budget: int, version: str, *ar
             memory.release_if_crowded()
 
 
-def _node(item: Any, graph: Mapping[Any, Any] | None) -> Any:
-    return DataNode(None, item) if graph is None else item
+def _on_cluster(job: _Job, client: Any) -> None:
+    """Dask redoes a dead worker's tasks, but not what was sent to it. That is sent again here."""
+    done, failures = 0, 0
+
+    def counted(result: Any) -> None:
+        nonlocal done, failures
+        job.deliver(result)
+        done, failures = done + 1, 0
+
+    while done < len(job.items):
+        try:
+            futures, rest = cluster.share(client, job.shared), replace(job, items=job.items[done:])
+            tasks = rest.sent_tasks([TaskRef(future.key) for future in futures])
+            cluster.gather_in_order(client, {**(job.graph or {}), **tasks}, list(tasks), counted)
+        except Exception as error:
+            if not cluster.is_loss(client, error):
+                raise
+            if (failures := failures + 1) > _MOST_FAILURES:
+                raise ClusterError(
+                    "workers keep dying, or hold input that is lost; see their logs, and if they "
+                    "ran out of memory, lower the budget (--memory). The same job then resumes"
+                ) from error
+            time.sleep(0.2 * failures)  # for the scheduler to notice who is gone
 
 
-def _on_threads(
-    function: Callable[..., Any],
-    items: Sequence[Any],
-    shared: Sequence[Any],
-    graph: Mapping[Any, Any] | None,
-    deliver: Callable[[Any], None],
-) -> None:
-    count, budget = task_context.threads(), memory.configured()
-    share = None if budget is None else budget // count
+def _on_processes(job: _Job, *, is_streamed: bool) -> None:
+    """A `get` returns its results all at once, so a stream goes in rounds that fit the budget."""
+    get, least = dask_settings.copying_get(), task_context.threads()
+    tasks = job.sent_tasks([DataNode(None, value) for value in job.shared])
+    keys, count = list(tasks), least if is_streamed else len(tasks)
+    while some := keys[:count]:
+        graph = {**(job.graph or {}), **{key: tasks[key] for key in some}}
+        results = list(get(with_persisted(graph), some))
+        keys, largest = keys[count:], max(map(sizeof, results))
+        count = max(least, memory.budget() // (_ROUNDS_A_BUDGET * largest + 1))
+        while results:
+            job.deliver(results.pop(0))
+
+
+def _in_process(job: _Job) -> None:
+    """Tasks deliver their own results, so the scheduler holds none."""
+    budget = memory.configured()
+    share = None if budget is None else budget // task_context.threads()
     early: dict[int, Any] = {}
     lock, due = threading.Lock(), 0
 
     def task(position: int, item: Any) -> None:
         nonlocal due
         with task_context.as_task(share):
-            result = function(*shared, item)
+            result = job.function(*job.shared, item)
         with lock:
             early[position] = result
             while due in early:
-                deliver(early.pop(due))
+                job.deliver(early.pop(due))
                 due += 1
 
-    if graph is None:
-        return threads.each(task, items, count)
-    keys = _keys(function, len(items))
-    tasks = {
-        key: Task(key, task, position, item)
-        for position, (key, item) in enumerate(zip(keys, items, strict=True))
-    }
-    get = get_sync if count == 1 else functools.partial(dask.threaded.get, num_workers=count)
-    get(with_persisted({**graph, **tasks}), keys)
-    return None
+    # Dask starts independent tasks in the reverse order of their keys, compared as text.
+    pairs = enumerate(zip(job.keys()[::-1], job.nodes(), strict=True))
+    tasks = {key: Task(key, task, position, node) for position, (key, node) in pairs}
+    get = get_here if task_context.in_task() else dask_settings.sharing_get()
+    get(with_persisted({**job.graph, **tasks}) if job.graph else tasks, list(tasks))

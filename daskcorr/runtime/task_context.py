@@ -4,29 +4,31 @@ import contextlib
 import inspect
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import dask
-from dask.base import named_schedulers
-from dask.local import execute_task, get_sync
-from dask.system import CPU_COUNT
+from dask.local import execute_task
 
 from daskcorr.errors import ClusterError
-from daskcorr.runtime import cluster
+from daskcorr.runtime import cluster, dask_settings
 
 _here = threading.local()
 
 
 @contextlib.contextmanager
-def as_task(budget: int | None) -> Iterator[None]:
-    """Mark this thread as running a task, whose own work is serial and has `budget` bytes."""
+def _marked(**marks: Any) -> Iterator[None]:
     before = vars(_here).copy()
-    _here.in_task, _here.budget = True, budget
+    vars(_here).update(marks)
     try:
         yield
     finally:
         vars(_here).clear()
         vars(_here).update(before)
+
+
+def as_task(budget: int | None) -> contextlib.AbstractContextManager[None]:
+    """Mark this thread as running a task, whose own work is serial and has `budget` bytes."""
+    return _marked(in_task=True, budget=budget)
 
 
 def in_task() -> bool:
@@ -45,11 +47,10 @@ def users_tasks() -> int:
     frame = inspect.currentframe()  # Dask's threaded scheduler leaves no other sign
     while frame and frame.f_code is not execute_task.__code__:
         frame = frame.f_back
-    return _pool_size() if frame else 0
-
-
-def _pool_size() -> int:
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    # What the user gave to the pool directly must not wait for that pool either.
+    pool = dask_settings.chosen()
+    is_pools = isinstance(pool, ThreadPoolExecutor) and threading.current_thread() in pool._threads
+    return dask_settings.width() if frame or is_pools else 0
 
 
 def task_budget() -> int | None:
@@ -57,20 +58,23 @@ def task_budget() -> int | None:
     return getattr(_here, "budget", None)
 
 
+def _may_leave() -> bool:
+    return not (in_task() or getattr(_here, "stays", False))
+
+
 def client() -> Any:
     """The client that work started here would go to, or None."""
-    return None if in_task() or getattr(_here, "stays", False) else cluster.active_client()
+    return cluster.active_client() if _may_leave() else None
 
 
-@contextlib.contextmanager
-def staying(stays: bool = True) -> Iterator[None]:
+def is_sent() -> bool:
+    """Whether tasks started here, unless `local`, get copies of the arrays they are given."""
+    return _may_leave() and (bool(cluster.active_client()) or dask_settings.copies())
+
+
+def staying(stays: bool = True) -> contextlib.AbstractContextManager[None]:
     """Keep work on this process's threads: many short steps would wait on a cluster."""
-    before = getattr(_here, "stays", False)
-    _here.stays = stays or before
-    try:
-        yield
-    finally:
-        _here.stays = before
+    return _marked(stays=stays or getattr(_here, "stays", False))
 
 
 def require_visible(path: Any) -> None:
@@ -84,14 +88,7 @@ def require_visible(path: Any) -> None:
 
 def threads() -> int:
     """How many tasks run at once in this process."""
-    scheduler = dask.config.get("scheduler", None)  # `get_scheduler` would import distributed
-    is_named = isinstance(scheduler, str)
-    if (
-        in_task()
-        or (named_schedulers.get(scheduler.lower()) if is_named else scheduler) is get_sync
-    ):
-        return 1
-    return _pool_size()
+    return 1 if in_task() else dask_settings.width()
 
 
 def slots(*, local: bool = False) -> int:
