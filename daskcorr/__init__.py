@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from daskcorr.cluster.estimators import Agglomerative as Agglomerative
     from daskcorr.cluster.estimators import KMedoids as KMedoids
     from daskcorr.cluster.modules import modules as modules
-    from daskcorr.cluster.pam.fitting import pam as pam
+    from daskcorr.cluster.pam.method import pam as pam
     from daskcorr.cluster.quality import silhouette as silhouette
     from daskcorr.cluster.trees.cuts import cut as cut
     from daskcorr.cluster.trees.linkage import linkage as linkage
@@ -78,7 +78,7 @@ _HOMES = {
     "neighbors": "pairwise.neighbors.results",
     "network": "pairwise.neighbors.results",
     "edge_list": "pairwise.neighbors.results",
-    "pam": "cluster.pam.fitting",
+    "pam": "cluster.pam.method",
     "read": "reading",
     "register_metric": "metrics",
     "save": "persistence",

@@ -32,8 +32,8 @@ class Kind:
             return False
         return self.dims[name] != (AXIS,) or result[name].dims in (("obs",), ("var",))
 
-    def variables(self, axis: str, **values: Any) -> dict[str, Any]:
-        """These values with their dimensions, as a Dataset takes them."""
+    def variables(self, axis: str = "", **values: Any) -> dict[str, Any]:
+        """These values with their dimensions, as a Dataset takes them. Some need the `axis`."""
         return {
             name: (tuple(dim.replace(AXIS, axis) for dim in self.dims[name]), value)
             for name, value in values.items()

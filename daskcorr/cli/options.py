@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
+from daskcorr import cluster
 from daskcorr.presets import PRESETS
 from daskcorr.runtime.locations import located
 
 Command = Callable[..., None]
 AXIS = click.Choice(["obs", "var"])
-METHODS = ("pam", "classic", "fast", "sampled", "single", "complete", "average", "weighted", "ward")
+METHODS = tuple(cluster.METHODS)
 CRITERIA = ("calinski_harabasz", "silhouette", "elbow", "stability")
 COUNT = click.IntRange(min=1)
 

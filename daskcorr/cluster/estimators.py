@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from daskcorr.cluster.pam.fitting import pam
+from daskcorr.cluster.pam.method import pam
 from daskcorr.cluster.partitions import UNASSIGNED
 from daskcorr.cluster.trees.cuts import cut
 from daskcorr.cluster.trees.linkage import linkage
@@ -18,10 +18,9 @@ from daskcorr.data.table import Table
 from daskcorr.data.table_caching import chosen_rows
 from daskcorr.formats.inputs import as_table, is_plain_array
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
-from daskcorr.pairwise import dense_arrays
+from daskcorr.pairwise import dense_arrays, derived
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
-from daskcorr.pairwise.neighbors.results import neighbors
 from daskcorr.types import Array
 
 
@@ -71,6 +70,12 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         medoid_indices_: The medoids' positions.
         cluster_centers_: The medoids themselves, unless the metric is "precomputed".
         inertia_: The sum of distances to the medoids.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> model = dc.KMedoids(2).fit([[0], [1], [2], [10], [11], [12]])
+        >>> model.predict([[3], [9]])
+        array([0, 1])
     """
 
     def __init__(
@@ -109,7 +114,7 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         if self.metric == PRECOMPUTED:
             return self
         self.cluster_centers_ = chosen_rows(table, self.medoid_indices_)
-        if get_metric(self.metric).over_graph:  # a new sample's path runs through training samples
+        if get_metric(self.metric).derived:
             self.samples_ = chosen_rows(table, np.arange(table.shape[0]))
             self.paths_ = dense_arrays.rectangle(
                 between.source, slice(0, len(between)), self.medoid_indices_
@@ -136,15 +141,16 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
             to_medoids.require_complete("a precomputed matrix", "fill it")
             return blocks.dense(to_medoids.loaded().values), np.zeros(table.shape[0], bool)
         var = no_notes(self.genes_)
-        if hasattr(self, "paths_"):
-            direct = distances(
-                table, reference=replace(as_table(self.samples_), var=var), metric="euclidean"
-            )
-            near = neighbors(direct, min(self.metric_options_["n_neighbors"], len(self.samples_)))
-            reach = near["distances"].to_numpy()[..., None] + self.paths_[near["indices"]]
-            return reach.min(axis=1), direct.undefined
+        metric, options = (
+            get_metric(self.metric),
+            {**(self.metric_params or {}), **self.metric_options_},
+        )
+        if record := derived.record_of(metric):
+            samples = replace(as_table(self.samples_), var=var)
+            plain = replace(metric, derived=None, over_graph=False)
+            direct = distances(table, reference=samples, metric=plain, **options)
+            return record.extend(direct.source, self.paths_, options), direct.undefined
         medoids = replace(as_table(self.cluster_centers_), var=var)
-        options = {**(self.metric_params or {}), **self.metric_options_}
         found = distances(table, reference=medoids, metric=self.metric, **options)
         return found.to_numpy(), found.undefined
 
@@ -164,6 +170,11 @@ class Agglomerative(_Clusterer):
         labels_: Each sample's cluster, or -1.
         n_clusters_: How many there are.
         linkage_: The tree in SciPy's format, over the samples `leaves_`.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> dc.Agglomerative(2).fit([[0], [1], [10]]).labels_
+        array([0, 0, 1])
     """
 
     def __init__(
@@ -187,9 +198,8 @@ class Agglomerative(_Clusterer):
         """Build the tree and cut it."""
         tree = linkage(self._distances(self._table(X, reset=True, least=2)), method=self.method)
         k = self.n_clusters if self.height is None and self.min_size is None else None
-        self.labels_ = cut(tree, k=k, height=self.height, min_size=self.min_size)[
-            "labels"
-        ].to_numpy()
+        flat = cut(tree, k=k, height=self.height, min_size=self.min_size)
+        self.labels_ = flat["labels"].to_numpy()
         self.n_clusters_ = int(self.labels_.max()) + 1
         self.linkage_, self.leaves_ = tree["linkage"].to_numpy(), tree["leaves"].to_numpy()
         return self

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.special
 import xarray as xr
 
+from daskcorr import results
 from daskcorr.cluster import partitions
 from daskcorr.cluster.trees import cuts, linkage
 from daskcorr.data import blocks
@@ -48,14 +49,18 @@ def modules(
     principal component of its standardised genes, turned to follow most of them.
 
     Args:
-        data: Anything `dc.distances` takes, with `rows`, `layer`, `mask_var` and the metric's
-            `options` as there. For the eigengenes, a missing value counts as the gene's mean.
+        data: Anything `dc.distances` takes. For the eigengenes, a missing value counts as the
+            gene's mean.
         min_size: The fewest genes in a module.
         metric: The distance between genes.
         deep_split: From 0 to 4; higher gives more and smaller modules.
         min_membership: A gene that correlates less than this with its eigengene is left out. The
             default is what chance exceeds once in a hundred with this many samples, at most 0.7.
         checkpoint: As for `dc.linkage`.
+        rows: As for `dc.distances`.
+        layer: As for `dc.distances`.
+        mask_var: As for `dc.distances`.
+        **options: The metric's own, `dtype` and `device`.
 
     Returns:
         For each gene its `labels` (-1 outside any module), `sign` (1, -1, or 0 outside),
@@ -63,6 +68,14 @@ def modules(
         `eigengenes` (sample by module, with variance 1); each module's `size` and
         `variance_explained`; and the tree's `linkage` and `leaves`. Eigengenes that take over a
         third of the memory budget are a Dask array, over scratch files.
+
+    Examples:
+        >>> import numpy as np
+        >>> import daskcorr as dc
+        >>> rng = np.random.default_rng(0)
+        >>> genes = np.repeat(rng.normal(size=(50, 2)), 10, axis=1) + rng.normal(0, 0.3, (50, 20))
+        >>> dc.modules(genes, min_size=5)["size"].values
+        array([10, 10])
     """
     whole_number("min_size", min_size, least=2)
     table = staged(as_table(data, rows=rows, layer=layer, mask_var=mask_var))
@@ -90,20 +103,17 @@ def modules(
     inside = labels >= 0
     membership = np.full(len(names), np.nan)
     membership[inside] = kme[inside, labels[inside]]
-    return xr.Dataset(
-        {
-            "labels": ("var", labels),
-            "sign": ("var", np.sign(np.nan_to_num(membership)).astype(np.int8)),
-            "membership": ("var", membership),
-            "kme": (("var", "module"), kme),
-            "eigengenes": (("obs", "module"), eigengenes),
-            "size": ("module", np.bincount(labels[inside], minlength=len(kept))),
-            "variance_explained": ("module", np.array([module[2] for module in kept], float)),
-            **tree.data_vars,
-        },
-        coords={"var": names, "obs": table.obs_names, "module": np.arange(len(kept))},
-        attrs=attrs,
+    variables = results.LABELS.variables("var", labels=labels) | results.MODULES.variables(
+        "var",
+        sign=np.sign(np.nan_to_num(membership)).astype(np.int8),
+        membership=membership,
+        kme=kme,
+        eigengenes=eigengenes,
+        size=np.bincount(labels[inside], minlength=len(kept)),
+        variance_explained=np.array([module[2] for module in kept], float),
     )
+    coords = {"var": names, "obs": table.obs_names, "module": np.arange(len(kept))}
+    return xr.Dataset({**variables, **tree.data_vars}, coords, attrs)
 
 
 def _least_membership(given: float | None, samples: int) -> float:

@@ -27,10 +27,23 @@ def silhouette(
 
     `a` is its mean distance to the rest of its cluster, and `b` to the nearest other cluster.
     A cluster of one has width 0. A profile labelled -1, or not at all, has NaN and counts for no
-    other. Labels that carry the profiles' names are matched by name.
+    other.
 
-    Past 100,000 profiles only a random 10,000 get a width, which is still exact, and the others
-    NaN; `sample_size` sets that number. `attrs` has `n_scored` and the mean's `standard_error`.
+    Args:
+        distances: From `dc.distances`.
+        labels: A result, or one label for each profile. Those with names are matched by name.
+        sample_size: How many profiles get a width, which is still exact; the others get NaN. By
+            default all do, or a random 10,000 of more than 100,000.
+        random_state: Seeds that sample.
+
+    Returns:
+        The widths. `attrs` has `n_scored` and the mean's `standard_error`.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> line = dc.distances([[0], [1], [9], [10]], metric="euclidean")
+        >>> dc.silhouette(line, ["a", "a", "b", "b"]).values.round(2)
+        array([0.89, 0.88, 0.88, 0.89])
     """
     require_distances(distances, "silhouette")
     given = in_order(labels.labels if isinstance(labels, xr.Dataset) else labels, distances.names)
@@ -55,7 +68,7 @@ def _numbered(labels: Array) -> Array:
     return narrowed(np.r_[np.where(counts, np.cumsum(counts) - 1, UNASSIGNED), UNASSIGNED])[codes]
 
 
-def contingency(rows: Array, cols: Array) -> Array:
+def contingency(rows: Array, cols: Array) -> sparse.csr_matrix:
     """How often each two codes from 0 go together, as a sparse matrix. -1 is left out."""
     shape = max(int(rows.max()), 0) + 1, max(int(cols.max()), 0) + 1
     counts = sparse.csr_matrix(shape, dtype=np.int64)

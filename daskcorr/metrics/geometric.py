@@ -136,6 +136,6 @@ METRICS = [
         is_euclidean=False,
         options={"n_neighbors": 10},
         configure=_with_neighbours,
-        over_graph=True,
+        derived="geodesic",
     ),
 ]

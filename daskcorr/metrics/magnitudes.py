@@ -55,7 +55,7 @@ def for_faint_profiles(metric: Metric, largest: Array, dtype: Array) -> Metric |
         return None
     if len(faint := np.sort(largest[largest < FAINT])) < 2 or not faint[-1]:
         return None
-    is_squared = metric.is_euclidean or metric.over_graph
+    is_squared = metric.is_euclidean or metric.derived
     least = _FLOAT32[0] if dtype == np.float32 else (_SQUARES if is_squared else _SUMS)[0]
     if max(faint[1], faint[faint > 0][0]) < least:
         refuse(metric, dtype, "small")

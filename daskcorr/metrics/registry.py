@@ -83,14 +83,21 @@ class Metric:
         needs_float64: Whether prepared profiles stay float64 when the result is float32.
         refuses: A test of prepared profiles, and the error to give if most of them fail it.
         stream: How to go through very long genes. Without it they are taken whole, in panels.
-        over_graph: Whether the distances are shortest paths in the graph of the
-            `options["n_neighbors"]` nearest by `core`.
+        over_graph: The same as `derived="geodesic"`.
         of_moments: Prepared profiles from the genes' moments alone, if that is all they need.
         is_trusted: Whether its tiles need no check for NaN, infinity and negative values.
         has_units: Whether distances grow with the data, and so can leave the range of floats.
         on_device: For a GPU, the function of `kernels.tensors.cores` that does both `core` and
             `finish`, by name, with its options.
         term_seconds: Rough time for one feature of one pair, which sizes tasks.
+        derived: What makes the distances from the whole matrix of `core`'s. "geodesic" takes
+            shortest paths in the graph of the `options["n_neighbors"]` nearest.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> largest_gap = dc.Metric("gap", lambda a, b: abs(a[:, None] - b).max(axis=2))
+        >>> float(dc.distances([[0, 0], [3, 4]], metric=largest_gap).to_numpy()[0, 1])
+        4.0
     """
 
     name: str
@@ -116,6 +123,11 @@ class Metric:
     term_seconds: float = 1e-9
     on_device: tuple[str, Mapping[str, Any]] | None = None
     has_units: bool = False
+    derived: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.over_graph:
+            object.__setattr__(self, "derived", "geodesic")
 
     def between(self, a: Array, b: Array) -> Array:
         """The tile of distances between two prepared blocks."""
@@ -128,7 +140,20 @@ def square_root(tile: Array) -> Array:
 
 
 def register_metric(metric: Metric, *, overwrite: bool = False) -> Metric:
-    """Make `metric` available by name. The record travels with each job, so workers need not."""
+    """Make a metric available by name. The record travels with each job, so workers need not.
+
+    Args:
+        metric: The record.
+        overwrite: Replace a metric of the same name.
+
+    Returns:
+        The same record.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> gap = dc.Metric("gap", lambda a, b: abs(a[:, None] - b).max(axis=2))
+        >>> _ = dc.register_metric(gap, overwrite=True)
+    """
     if metric.name in (*ALIASES, PRECOMPUTED) or (metric.name in _REGISTRY and not overwrite):
         raise InputError(f"a metric named {metric.name!r} exists; choose another name")
     _REGISTRY[metric.name] = metric

@@ -20,9 +20,8 @@ from daskcorr.formats.inputs import as_table
 from daskcorr.metrics import Metric, get_metric, magnitudes
 from daskcorr.metrics.missing import too_few_shared
 from daskcorr.metrics.registry import PRECOMPUTED
-from daskcorr.pairwise import routes
+from daskcorr.pairwise import derived, routes
 from daskcorr.pairwise.feature_subsets import Recipe
-from daskcorr.pairwise.geodesic import Geodesic
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.preparing import Findings, prepare
 from daskcorr.pairwise.sources import on_device, streamed
@@ -30,7 +29,7 @@ from daskcorr.pairwise.sources.base import Facts, Source, Subset
 from daskcorr.pairwise.sources.computed import Computed
 from daskcorr.pairwise.sources.precomputed import precomputed, squared_up
 from daskcorr.store.fingerprints import digest
-from daskcorr.types import Array
+from daskcorr.types import Array, DType
 
 
 def distances(
@@ -71,9 +70,14 @@ def distances(
         **options: The metric's own: `alpha`, `p` or `n_neighbors`. "precomputed" takes
             `is_metric` and `is_euclidean`, which the caller vouches for.
 
-    >>> distances([[0, 0], [3, 4]], metric="euclidean").to_numpy()
-    array([[0., 5.],
-           [5., 0.]], dtype=float32)
+    Returns:
+        The matrix, which `dc.pam`, `dc.linkage`, `dc.neighbors` and the rest take.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> dc.distances([[0, 0], [3, 4]], metric="euclidean").to_numpy()
+        array([[0., 5.],
+               [5., 0.]], dtype=float32)
     """
     one_of("axis", axis, AXES)
     choice = {"rows": rows, "layer": layer, "use_rep": use_rep, "mask_var": mask_var}
@@ -116,7 +120,7 @@ def _source(
     table: Table,
     axis: str,
     metric: Metric,
-    dtype: Array,
+    dtype: DType,
     device: str | None,
     *,
     quiet: bool = False,
@@ -174,7 +178,7 @@ def _source(
         return _source(table, axis, careful, dtype, device, quiet=quiet)
     if device and isinstance(source, Computed):
         source = on_device.OnDevice(source, device)
-    return Geodesic(source, metric, dtype) if metric.over_graph else source
+    return record.source(source, metric) if (record := derived.record_of(metric)) else source
 
 
 def _check_findings(

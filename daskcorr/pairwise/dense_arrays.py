@@ -4,10 +4,10 @@ import numpy as np
 
 from daskcorr.kernels import squares
 from daskcorr.pairwise import sweeps
-from daskcorr.pairwise.sources.base import InMemory, Selection, Source, View, count, part
+from daskcorr.pairwise.sources.base import InMemory, Source, View, count, part
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 # Fetching one distance from a worker takes about this long.
 _FETCH_SECONDS = 6e-9
@@ -29,7 +29,7 @@ def _fill(view: View, out: Array, top: int = 0, left: int = 0) -> Array:
     return out
 
 
-def block(source: Source, rows: Selection, cols: Selection) -> Array:
+def block(source: Source, rows: Index, cols: Index) -> Array:
     """A rectangle, computed on this thread."""
     shape = count(rows), count(cols)
     if source.by_passes or shape[0] * shape[1] <= source.tile_shape[0] * source.tile_shape[1]:
@@ -41,7 +41,7 @@ def block(source: Source, rows: Selection, cols: Selection) -> Array:
     return _fill(source.view(rows, cols), out)
 
 
-def rectangle(source: Source, rows: Selection, cols: Selection, *, local: bool = False) -> Array:
+def rectangle(source: Source, rows: Index, cols: Index, *, local: bool = False) -> Array:
     """A rectangle, computed in parallel."""
     out = np.empty((count(rows), count(cols)), source.dtype)
     if not out.size:
@@ -76,7 +76,7 @@ def rectangle(source: Source, rows: Selection, cols: Selection, *, local: bool =
     return out
 
 
-def _part_of(source: Source, rows: Selection, cols: Selection, at: tuple[slice, slice]) -> Array:
+def _part_of(source: Source, rows: Index, cols: Index, at: tuple[slice, slice]) -> Array:
     return block(source, part(rows, at[0]), part(cols, at[1]))
 
 

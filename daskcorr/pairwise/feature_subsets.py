@@ -20,7 +20,7 @@ class Recipe:
     axis: str
     build: Callable[[Table], Source]
     least: int
-    chosen: Array = None
+    chosen: Array | None = None
 
     def take(self, chosen: Array) -> "Recipe":
         """The recipe for some of the profiles."""
@@ -41,9 +41,9 @@ class Recipe:
         """The number of features in a profile."""
         return self.table.shape[self.axis == "obs"]
 
-    def on(self, features: Array) -> Source:
-        """The matrix over these features, which may repeat. The recipe must be `loaded`."""
-        return self.build(_unnamed(blocks.columns(features, self.table.values), self.table))
+    def on(self, features: Array) -> Table:
+        """The table of these features, which may repeat. The recipe must be `loaded`."""
+        return _unnamed(blocks.columns(features, self.table.values), self.table)
 
 
 _no_notes = functools.lru_cache(32)(no_notes)

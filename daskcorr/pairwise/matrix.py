@@ -17,10 +17,10 @@ from daskcorr.errors import InputError, whole_number
 from daskcorr.pairwise import dense_arrays, sweeps
 from daskcorr.pairwise.feature_subsets import Recipe
 from daskcorr.pairwise.sources import on_device
-from daskcorr.pairwise.sources.base import Selection, Source, count
+from daskcorr.pairwise.sources.base import Source, count
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.pickling import Packed
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 
 class Distances:
@@ -185,6 +185,15 @@ class Distances:
         labels = [(f"{self.axis}_{side}", names) for side, names in enumerate(self.labels)]
         return xr.DataArray(values, coords=labels, name="distances", attrs=self.describe())
 
+    def loaded_recipe(self, user: str) -> Recipe:
+        """The data in memory, with a profile in each row, for `user`, which cannot do without."""
+        if self.recipe is None:
+            raise InputError(
+                f"{user} needs the data, and these distances are stored or precomputed; "
+                "make them with dc.distances(data)"
+            )
+        return self.recipe.loaded()
+
     def describe(self, **steps: Any) -> dict[str, Any]:
         """The attributes of a result made from these distances by `steps`."""
         ready = isinstance(self._source, Source)
@@ -198,7 +207,7 @@ class Distances:
             memory.require(m * n * self.dtype.itemsize, f"the {m:,} x {n:,} matrix", _USE_TILES)
 
 
-def _selection(chosen: Any, names: pd.Index) -> Selection:
+def _selection(chosen: Any, names: pd.Index) -> Index:
     n = len(names)
     if isinstance(chosen, slice):
         start, stop, step = chosen.indices(n)

@@ -7,12 +7,12 @@ from daskcorr.data.scratch_rows import DiskRows
 from daskcorr.kernels import squares
 from daskcorr.pairwise import dense_arrays
 from daskcorr.pairwise.sources import stored
-from daskcorr.pairwise.sources.base import InMemory, Selection, Source, count, part, positions
+from daskcorr.pairwise.sources.base import InMemory, Source, count, part, positions
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
 from daskcorr.runtime.scratch import Scratch, is_shared, scratch_root
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 RECOMPUTED, HELD, STORED = "recomputed", "held in memory", "stored in scratch files"
 # Several sweeps of a store, with its writing, cost as much as recomputing at this rate.
@@ -78,7 +78,7 @@ class _RowFiles(Source):
     def pass_shape(self, unit: int) -> tuple[int, int]:
         return self.n, max(self.most // unit, 1) * unit
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         if count(rows) > count(cols):
             return squares.transposed(self.tile(cols, rows))
         pieces = (self.rows[part(rows, span)] for span in tiling.spans(count(rows), self.most))

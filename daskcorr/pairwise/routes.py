@@ -9,7 +9,7 @@ from daskcorr.errors import InputError
 from daskcorr.metrics import Metric
 from daskcorr.runtime import cluster, memory, task_context
 from daskcorr.runtime.scratch import is_shared, require_scratch
-from daskcorr.types import Array
+from daskcorr.types import DType
 
 IN_MEMORY, ON_DISK, STREAMED, SUMMARISED = "in memory", "on disk", "streamed", "summarised"
 # Genes over this many cells are streamed, whatever the budget: it must not change the answer.
@@ -31,7 +31,7 @@ class Route:
     n: int
     length: int
     width: int
-    dtype: Array
+    dtype: DType
     pair_seconds: float
     scratch_bytes: int
 
@@ -64,7 +64,7 @@ def _too_many_copies(nbytes: int) -> bool:
     return is_shared()
 
 
-def choose(table: Table, axis: str, metric: Metric, dtype: Array) -> Route:
+def choose(table: Table, axis: str, metric: Metric, dtype: DType) -> Route:
     """The route of a metric that has been adapted to the data. One that cannot fit is refused."""
     n, length = table.shape if axis == "obs" else table.shape[::-1]
     working, stream = np.dtype(np.float64 if metric.needs_float64 else dtype), metric.stream

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from daskcorr.pairwise.sources.base import Selection, Source, count, part
+from daskcorr.pairwise.sources.base import Source, count, part
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 # Rows that a reducer folds at a time. It is fixed, so that sums have one order for every source.
 BAND = 1024
@@ -60,7 +60,7 @@ class Reducer(abc.ABC):
 
 
 def sweep(
-    source: Source, reducer: Reducer, rows: Selection | None = None, *, label: str | None = None
+    source: Source, reducer: Reducer, rows: Index | None = None, *, label: str | None = None
 ) -> Array:
     """Fold the `rows` of every column, in order, and join the results."""
     rows = slice(0, source.n_rows) if rows is None else rows
@@ -81,7 +81,7 @@ def sweep(
 
 
 def _sweep_columns(
-    source: Source, reducer: Reducer, rows: Selection, height: int, width: int, span: slice
+    source: Source, reducer: Reducer, rows: Index, height: int, width: int, span: slice
 ) -> Array:
     results = []
     for cols in tiling.spans(span.stop, width, span.start):
@@ -98,7 +98,7 @@ def _sweep_columns(
 
 
 def _folded_on_device(
-    source: Source, reducer: Reducer, rows: Selection, cols: slice, start: Array
+    source: Source, reducer: Reducer, rows: Index, cols: slice, start: Array
 ) -> Array:
     from daskcorr.kernels.tensors import devices
 

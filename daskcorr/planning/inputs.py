@@ -17,7 +17,7 @@ from daskcorr.data.table import Table
 from daskcorr.data.table_caching import SMALL_BYTES, is_worth_keeping, is_worth_loading
 from daskcorr.errors import InputError
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
-from daskcorr.pairwise import geodesic, routes
+from daskcorr.pairwise import derived, routes
 from daskcorr.pairwise.building import default_metric, precision
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.planning.plan import FEWER_SAMPLES, Need, Plan
@@ -166,7 +166,7 @@ class Compared(Read):
         plan.seconds = reading * (2 + 2 * bool(self.steps)) + demands.seconds(
             self.steps, table.shape
         )
-        plan.by_passes = route.kind == routes.STREAMED or self.metric.over_graph
+        plan.by_passes = route.kind == routes.STREAMED
         plan.row_bytes = route.row_bytes
         self._loading(plan, route)
         if route.kind == routes.STREAMED:
@@ -179,9 +179,9 @@ class Compared(Read):
             plan.resident = route.n * route.row_bytes
             plan.held += plan.resident
         plan.stage(task_context.threads() * self._passing())
-        if self.metric.over_graph:
+        if record := derived.record_of(self.metric):
             plan.sweeps(1)
-            plan.pair_seconds = 2 * geodesic.PAIR_SECONDS
+            plan.by_passes, plan.pair_seconds = True, 2 * record.pair_seconds
 
     def _loading(self, plan: Plan, route: routes.Route) -> None:
         """The forms of the data that come into memory because they are small beside the budget."""

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from daskcorr import results
 from daskcorr.cluster.partitions import narrowed
 from daskcorr.cluster.quality import contingency
 from daskcorr.data.labels import in_order
@@ -99,7 +100,7 @@ def stability(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 def consensus(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """How often profiles were put together: pair by pair if that was kept, else by cluster."""
     labels, ax = _labels(result).to_numpy(), style.axes(ax, 5.4, 4.6)
-    if "consensus" in result:
+    if results.CONSENSUS.is_in(result):
         order = np.lexsort((-result["confidence"].to_numpy(), labels))[(labels < 0).sum() :]
         shown = order[style.evenly(len(order), _PIXELS)]
         values, groups = result["consensus"].to_numpy()[np.ix_(shown, shown)], labels[shown]

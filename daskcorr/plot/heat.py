@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from daskcorr import results
 from daskcorr.cluster.partitions import narrowed
 from daskcorr.data.labels import in_order
 from daskcorr.data.names import NOUNS
@@ -52,8 +53,8 @@ def clustermap(
     if result and result.sizes.get(matrix.axis) != len(matrix):
         raise InputError("the result is not of these profiles")
     shown, square, top = _ordered(matrix, result)
-    bars = {"cluster": result["labels"].to_numpy()} if "labels" in result else {}
-    bars |= {"label": result["label"].to_numpy()} if "label" in result else {}
+    bars = {"cluster": result["labels"].to_numpy()} if results.LABELS.is_in(result) else {}
+    bars |= {"label": result["label"].to_numpy()} if results.KNOWN_LABELS.is_in(result) else {}
     given = {} if annotations is None else annotations
     bars |= {name: in_order(values, matrix.names) for name, values in given.items()}
 
@@ -102,7 +103,7 @@ def _average_tree(square: Array) -> Array:
 def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees.Top]:
     """The profiles to show in their order, their distances, and the tree above them."""
     most = style.within_budget(_SHOWN, 24 * _SHOWN)
-    if "linkage" in result:
+    if results.TREE.is_in(result):
         rows = result["linkage"].to_numpy()
         order = result["leaves"].to_numpy()[hierarchy.leaves_list(rows)]
         shown = order[style.evenly(len(order), most)]
@@ -111,7 +112,11 @@ def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees
             dense_arrays.rectangle(matrix.source, shown, shown),
             trees.top_of(rows, _BRANCHES, True),
         )
-    labels = result["labels"].to_numpy() if "labels" in result else -matrix.undefined.astype(int)
+    labels = (
+        result["labels"].to_numpy()
+        if results.LABELS.is_in(result)
+        else -matrix.undefined.astype(int)
+    )
     order = np.argsort(narrowed(labels), kind="stable")[np.count_nonzero(labels < 0) :]
     shown = order[style.evenly(len(order), most)]
     square, groups = (

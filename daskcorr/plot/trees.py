@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from daskcorr import results
 from daskcorr.data.names import NOUNS
 from daskcorr.plot import style
 from daskcorr.types import Array
@@ -63,9 +64,8 @@ def dendrogram(tree: xr.Dataset, *, max_leaves: int = 80, ax: Axes | None = None
     """
     rows = style.needing(tree, ["linkage"], "dc.linkage")["linkage"].to_numpy()
     ax, top = style.axes(ax, 9, 4.2), top_of(rows, max(max_leaves - 1, 1))
-    kind = (
-        "au" if "au" in tree else "jaccard" if "jaccard" in tree and "labels" not in tree else None
-    )
+    is_by_node = results.STABILITY.is_in(tree) and not results.LABELS.is_in(tree)
+    kind = "au" if results.SUPPORT.is_in(tree) else "jaccard" if is_by_node else None
     if kind is None:
         draw(ax, top)
     else:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from daskcorr import plot
+from daskcorr import plot, results
+from daskcorr.cluster import METHODS
 from daskcorr.data.names import NOUNS
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.plot import style
@@ -24,7 +25,7 @@ _CRITERIA = {
 }
 
 
-def summarise(result: xr.Dataset, distances: Distances) -> Summary:
+def summarise(result: xr.Dataset, distances: Distances | None = None) -> Summary:
     """The report on the result of `daskcorr cluster`."""
     labels, noun = result["labels"].to_numpy(), NOUNS[result.attrs["axis"]]
     placed = labels >= 0
@@ -36,12 +37,13 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
     if dropped := result.attrs.get("n_filtered"):
         findings.append(f"Preprocessing left {dropped:,} more {noun}s out.")
     if not placed.all():
-        findings.append(f"{(~placed).sum():,} constant {noun}s have no cluster (-1).")
-    if "medoid_names" in result:
+        which = "constant " * (result.method in METHODS)
+        findings.append(f"{(~placed).sum():,} {which}{noun}s have no cluster (-1).")
+    if results.MEDOIDS.is_in(result):
         table["medoid"] = result["medoid_names"].to_numpy()
-    if "jaccard" in result:
+    if results.STABILITY.is_in(result):
         findings += _stability(result)
-    if "silhouette" in result:
+    if results.SILHOUETTE.is_in(result):
         widths = style.present(result["silhouette"].to_numpy())
         table["silhouette"] = widths.groupby(labels[widths.index]).mean()
         error = result["silhouette"].attrs["standard_error"]
@@ -50,7 +52,7 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
         )
         findings.append(f"The mean silhouette width is {widths.mean():.3f}{sampled}.")
         notes.append("A silhouette near 1 means well apart, and near 0 overlapping.")
-    if "jaccard" in result:
+    if results.STABILITY.is_in(result):
         table["mean Jaccard"] = result["jaccard"].mean("replicate").to_numpy()
         table["dissolved"] = np.where(result["dissolved"], "yes", "no")
         table["confidence"] = _means(result["confidence"].data, labels, len(table))
@@ -62,9 +64,9 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
     else:
         findings.append("Their stability was not tested; --bootstrap 100 does that.")
     sections = [Section("Clusters", " ".join(notes), table.reset_index(), _of(result, distances))]
-    if "jaccard" in result:
+    if results.STABILITY.is_in(result):
         sections.append(Section("Stability", pictures=_of_stability(result)))
-    if "n_clusters" in result.dims:
+    if results.CHOICE.is_in(result):
         shown = "calinski_harabasz", "mean_silhouette", "mean_jaccard", "smallest"
         curves = result[[name for name in shown if name in result]].to_dataframe()
         by = _CRITERIA[result.criterion]
@@ -72,7 +74,7 @@ def summarise(result: xr.Dataset, distances: Distances) -> Summary:
         note = "Higher scores are better. The last column is the size of the smallest cluster."
         picture = Picture(partial(plot.choose_k, result), 8, 2.8, "The scores of each k.")
         sections.append(Section("Choosing k", note, curves.reset_index(), [picture]))
-    if "label" in result:
+    if results.KNOWN_LABELS.is_in(result):
         findings.append(f"The adjusted Rand index against the known labels is {result.ari:.3f}.")
         counts = label_counts(result["label"].to_numpy(), labels)
         caption, height = "Where each label went.", min(1.6 + 0.2 * len(counts), 7)
@@ -91,18 +93,19 @@ def _means(values: Array, labels: Array, k: int) -> Array:
     return sums[0] / np.where(sums[1], sums[1], np.nan)
 
 
-def _of(result: xr.Dataset, distances: Distances) -> list[Picture]:
-    noun = NOUNS[distances.axis]
-    heat = f"Distances between {noun}s in the order of the clusters. Bright means near."
-    plane = f"The {noun}s on a plane. Clusters that overlap here may differ in other directions."
-    pictures = [
-        Picture(partial(plot.clustermap, distances, result), 8, 7, heat),
-        Picture(partial(plot.embedding, distances, result), 6.5, 5, plane),
-    ]
-    if "linkage" in result:
+def _of(result: xr.Dataset, distances: Distances | None) -> list[Picture]:
+    noun, pictures = NOUNS[result.attrs["axis"]], []
+    if distances is not None:
+        heat = f"Distances between {noun}s in the order of the clusters. Bright means near."
+        plane = (
+            f"The {noun}s on a plane. Clusters that overlap here may differ in other directions."
+        )
+        pictures.append(Picture(partial(plot.clustermap, distances, result), 8, 7, heat))
+        pictures.append(Picture(partial(plot.embedding, distances, result), 6.5, 5, plane))
+    if results.TREE.is_in(result):
         caption = "The top of the tree. A number in brackets is the size of a branch."
         pictures.append(Picture(partial(plot.dendrogram, result), 8.8, 4.2, caption))
-    if "silhouette" in result:
+    if results.SILHOUETTE.is_in(result):
         caption = f"How much nearer each {noun} is to its own cluster than to the next."
         pictures.append(Picture(partial(plot.silhouette, result), 7.5, 3.2, caption))
     return pictures
@@ -112,7 +115,7 @@ def _of_stability(result: xr.Dataset) -> list[Picture]:
     scores = "Each cluster's best match in the replicates: the mean, the middle half, and 90%."
     pairs = "How often members of two clusters were put together in a replicate."
     pictures = [Picture(partial(plot.stability, result), 7.5, 3.2, scores)]
-    if "cluster_consensus" in result:
+    if results.CLUSTER_CONSENSUS.is_in(result):
         pictures.append(Picture(partial(plot.consensus, result), 5.6, 4.6, pairs))
     return pictures
 
@@ -124,11 +127,13 @@ def _methods(result: xr.Dataset) -> str:
         f"clusters by {methods.clustering(record['method'])}."
     )
     chosen = ""
-    if "n_clusters" in result.dims:
+    if results.CHOICE.is_in(result):
         ks, by = result["n_clusters"].to_numpy(), _CRITERIA[record["criterion"]]
         chosen = f"That number was chosen from {ks[0]} to {ks[-1]} by {by}."
-    tested = methods.bootstrap(record) if "jaccard" in result else ""
-    labels = "Agreement with known labels is the adjusted Rand index." * ("label" in result)
+    tested = methods.bootstrap(record) if results.STABILITY.is_in(result) else ""
+    labels = "Agreement with known labels is the adjusted Rand index." * (
+        results.KNOWN_LABELS.is_in(result)
+    )
     return methods.paragraph(methods.distance(record), found, chosen, tested, labels, record=record)
 
 

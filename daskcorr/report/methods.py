@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from daskcorr import __version__
-from daskcorr.cluster.trees import linkage
+from daskcorr.cluster import METHODS
+from daskcorr.cluster.methods import get_method
 from daskcorr.data.names import NOUNS
 from daskcorr.metrics import get_metric, metric_names
 from daskcorr.validation.stability import DISSOLVED_ABOVE, DISSOLVES_BELOW
@@ -70,10 +71,7 @@ def distance(record: Record) -> str:
 
 def clustering(method: str) -> str:
     """A method's name in full."""
-    if method in linkage.METHODS:
-        return f"{method.replace('ward', 'Ward')}-linkage hierarchical clustering"
-    variant = {"sampled": ", with swaps judged on a sample", "fast": ", from a random start"}
-    return f"partitioning around medoids (Kaufman and Rousseeuw 1990){variant.get(method, '')}"
+    return get_method(method).words if method in METHODS else method
 
 
 def bootstrap(record: Record) -> str:

@@ -1,22 +1,20 @@
-"""Flat clusters by any method: at one k, or at the best of several."""
+"""`dc.choose_k`."""
 
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from daskcorr import results
 from daskcorr.cluster import partitions, scatter
-from daskcorr.cluster.pam import fitting
-from daskcorr.cluster.trees import cuts, linkage
-from daskcorr.errors import InputError, listed, one_of, seed, whole_number
+from daskcorr.cluster.methods import get_method
+from daskcorr.errors import InputError, listed, one_of, whole_number
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.pairwise.matrix_caching import for_reuse
-from daskcorr.pairwise.sources.base import Source
 from daskcorr.runtime import memory
-from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array, PathLike
 from daskcorr.validation import consensus, replicates, stability
 from daskcorr.validation.draws import Draws
@@ -24,29 +22,11 @@ from daskcorr.validation.draws import Draws
 CRITERIA = ("calinski_harabasz", "silhouette", "elbow", "stability")
 
 
-def clustered(
-    distances: Distances,
-    k: int,
-    *,
-    method: str,
-    random_state: int,
-    checkpoint: PathLike | None = None,
-) -> xr.Dataset:
-    """The result of `pam`, or those of `linkage` and `cut` together."""
-    if method not in linkage.METHODS:
-        variant = "auto" if method == "pam" else method
-        return fitting.pam(
-            distances, k, method=variant, checkpoint=checkpoint, random_state=random_state
-        )
-    tree = linkage.linkage(distances, method=method, checkpoint=checkpoint)
-    return cuts.cut(tree, k=k).merge(tree, combine_attrs="override")
-
-
 def choose_k(
     distances: Distances,
     ks: Iterable[int] = range(2, 21),
     *,
-    method: str = "pam",
+    method: Any = "pam",
     criterion: str = "calinski_harabasz",
     sample_size: int | None = None,
     checkpoint: PathLike | None = None,
@@ -61,7 +41,7 @@ def choose_k(
     Args:
         distances: From `dc.distances`.
         ks: Numbers of clusters, each at least 2 and less than the number of profiles.
-        method: "pam", a PAM method, or a linkage.
+        method: "pam", a PAM method, a linkage, or a scikit-learn clusterer with `n_clusters`.
         criterion: "calinski_harabasz" (sums of squares taken from the distances), "silhouette",
             "elbow", the k where the Calinski-Harabasz curve bends down most sharply, or
             "stability", the clusters' mean Jaccard score, with a tie going to the larger k.
@@ -77,41 +57,37 @@ def choose_k(
         PAM's `medoids`, `medoid_names`, `loss` and `swap_optimal` at `k`, or the tree.
         "stability" adds the curves `mean_jaccard`, `n_dissolved`, `all_upsilon` and `all_pac`,
         and what `dc.stability` gives at `k`.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> line = dc.distances([[0], [1], [10], [11], [20], [21]], metric="euclidean")
+        >>> int(dc.choose_k(line, range(2, 5)).k)
+        3
     """
     require_distances(distances, "choose_k")
-    one_of("method", method, ("pam", *fitting.METHODS, *linkage.METHODS))
+    method = get_method(method)
     one_of("criterion", criterion, CRITERIA)
-    ks = partitions.ascending(ks, least=2)
-    points, random_state = partitions.defined_profiles(distances), seed(random_state)
-    check_choice(ks, len(points), criterion)
-    what = f"keeping the labels of {len(points):,} profiles for {len(ks):,} values of k"
-    memory.require(choice_bytes(ks, len(points)), what, "try fewer values")
-    ks = list(ks)
-    if method in linkage.METHODS:
-        linkage.check_method(method, distances.metric, distances.is_euclidean)
-    draws = None
-    if criterion == "stability":
-        draws = Draws.checked(
-            distances, points, random_state=random_state, **{"n_boot": 100, **resampling}
-        )
-        consensus.require_room(draws.count)
-    elif resampling:
+    if resampling and criterion != "stability":
         raise InputError(f"{min(resampling)} is for the criterion 'stability'")
-    source, axis, n = for_reuse(distances.source), distances.axis, len(points)
-    if method in linkage.METHODS:
-        tree = linkage.linkage(
-            distances.with_source(source), method=method, checkpoint=None if draws else checkpoint
+    ks = partitions.ascending(ks, least=2)
+    problem = method.problem(distances, random_state)
+    points, random_state, n = problem.points, problem.seed, len(problem.points)
+    check_choice(ks, n, criterion)
+    method.check_k(ks[0])
+    what = f"keeping the labels of {n:,} profiles for {len(ks):,} values of k"
+    memory.require(choice_bytes(ks, n), what, "try fewer values")
+    ks, draws = list(ks), None
+    if criterion == "stability":
+        draws = Draws.checked(distances, problem, **resampling)
+        consensus.require_room(draws.count)
+    source = for_reuse(distances.source)
+    problem = replace(problem, source=source, checkpoint=None if draws else checkpoint)
+    fits = list(method.fit_each(problem, ks))
+    labels = [fit.labels for fit in fits]
+    if not method.is_exact and any(each.min() < 0 or not each.max() for each in labels):
+        raise InputError(
+            f"{method.name} left profiles out or made one cluster, so k cannot be scored"
         )
-        labels = [partitions.narrowed(cuts.labels_at(tree["linkage"].data, k)) for k in ks]
-    else:
-        solve = partial(_pam, points, method, random_state)
-        # A small problem cannot use several threads, but several of them can.
-        fits = (
-            run(solve, ks, source, local=True)
-            if n <= fitting.CLASSIC_UP_TO
-            else [solve(source, k) for k in ks]
-        )
-        labels = [fit.labels for fit in fits]
     found = scatter.scores(source, points, labels, sample_size, random_state, squares=True)
     within, overall, counts = found.within.sum(axis=1), found.overall.sum(axis=1), np.array(ks)
     ratio = np.divide(overall - within, within, out=np.full(len(ks), np.inf), where=within > 0)
@@ -142,27 +118,17 @@ def choose_k(
     else:
         best = int(curves[criterion].argmax())
     _warn(ks, best, labels[best], points, distances.names)
-    chosen = (
-        tree.drop_encoding()
-        if method in linkage.METHODS
-        else fitting.as_result(distances, points, fits[best], random_state)
-    )
+    chosen = method.result(distances, problem, fits[best])
     if draws:
         chosen = chosen.assign(scores.data_vars).assign_attrs(n_boot=draws.count)
-    variables = {
-        **{name: ("n_clusters", curve) for name, curve in curves.items()},
-        "k": ks[best],
-        "labels": (axis, everyone[best].astype(np.int64)),
-        "all_labels": (("n_clusters", axis), everyone),
-    }
-    record = {"k": ks[best], "criterion": criterion, "random_state": random_state}
-    return chosen.assign(variables).assign_coords(n_clusters=ks).assign_attrs(record)
+    variables = results.CHOICE.variables(distances.axis, **curves, k=ks[best], all_labels=everyone)
+    return chosen.assign(variables).assign_coords(n_clusters=ks).assign_attrs(criterion=criterion)
 
 
 def check_options(ks: Sequence[int], n: int, criterion: str, n_boot: int, resampling: Any) -> None:
     """Refuse options that cannot serve n profiles."""
-    partitions.checked_k(ks[0], n)
-    partitions.checked_k(ks[-1], n)
+    for k in (*ks[:1], *ks[-1:]):
+        partitions.checked_k(k, n)
     if len(ks) > 1:
         check_choice(ks, n, criterion)
     if resampling and not (n_boot or (len(ks) > 1 and criterion == "stability")):
@@ -188,12 +154,6 @@ def _stability_curves(summaries: list[dict[str, float]]) -> dict[str, Array]:
     rows = [each.values() for each in summaries]
     names = "mean_jaccard", "n_dissolved", "all_upsilon", "all_pac"
     return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
-
-
-def _pam(
-    points: Array, method: str, random_state: int, source: Source, k: int
-) -> fitting.Partition:
-    return fitting.solve(source, points, k, method, np.random.default_rng(random_state))
 
 
 def _elbow(ks: Array, curve: Array) -> int:

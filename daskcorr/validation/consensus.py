@@ -8,7 +8,7 @@ import numpy as np
 from daskcorr.kernels import pairs
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, DType
 
 EXACT_UP_TO = 30_000
 _SAMPLES, _SAMPLED = 16, 3_000
@@ -16,7 +16,7 @@ _PARTNERS = 512
 _BAND = 256
 
 
-def _count_type(labels: Array) -> Array:
+def _count_type(labels: Array) -> DType:
     return np.min_scalar_type(len(labels))
 
 
@@ -130,11 +130,9 @@ def by_cluster(labels: Array, clusters: Array, k: int) -> Array:
     """The sum of n2 over the sum of n1, for the pairs with one profile in each of two clusters."""
     together, drawn = np.zeros((2, k, k))
     for new in labels:
-        is_in = new >= 0
-        shared = (
-            np.bincount(clusters[is_in] * np.int64(k) + new[is_in], minlength=k * k).reshape(k, k)
-            * 1.0
-        )
+        is_in = (new >= 0) & (clusters >= 0)
+        cells, width = clusters[is_in].astype(np.int64), int(new.max()) + 1
+        shared = np.bincount(cells * width + new[is_in], minlength=k * width).reshape(k, -1) * 1.0
         sizes = shared.sum(axis=1)
         together += shared @ shared.T - np.diag(sizes)
         drawn += np.outer(sizes, sizes) - np.diag(sizes)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from daskcorr.cluster.methods import Problem
 from daskcorr.data.labels import column_of, in_order, titles_of
-from daskcorr.errors import InputError, listed, number, one_of, seed, whole_number
+from daskcorr.errors import InputError, listed, number, one_of, whole_number
 from daskcorr.pairwise.feature_subsets import Recipe
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.sources.base import Source
@@ -16,16 +17,6 @@ from daskcorr.types import Array
 
 RESAMPLED = ("profiles", "features")
 DUPLICATES = ("drop", "keep")
-
-
-@dataclass(frozen=True)
-class Replicate:
-    """The distinct profiles `points` of `source` to cluster, and how often each counts."""
-
-    source: Source
-    points: Array
-    counts: Array
-    rng: np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -42,18 +33,18 @@ class Draws:
     sizes: tuple[int, ...]
     replace: bool = True
     keep: bool = False
-    given: Array = None
-    groups: Array = None
+    given: Array | None = None
+    groups: Array | None = None
     recipe: Recipe | None = None
+    profiles: Any = None
 
     @classmethod
     def checked(
         cls,
         distances: Distances,
-        points: Array,
+        problem: Problem,
         *,
-        n_boot: int,
-        random_state: int | None,
+        n_boot: int = 100,
         resample: str = "profiles",
         duplicates: str = "drop",
         subsample: float | None = None,
@@ -65,13 +56,14 @@ class Draws:
         one_of("duplicates", duplicates, DUPLICATES)
         if resamples is not None and (groups is not None or subsample is not None):
             raise InputError("resamples gives the draws; leave groups and subsample out")
+        points = problem.points
         recipe, codes, units, least = None, None, len(points), 1
         if resample == "features":
             if groups is not None:
                 raise InputError(
                     "groups are groups of profiles; they cannot be drawn with features"
                 )
-            recipe = recipe_of(distances)
+            recipe = distances.loaded_recipe("resampling features")
             units, least = recipe.length, recipe.least
         elif groups is not None:
             codes = _group_codes(groups, distances, points)
@@ -82,8 +74,8 @@ class Draws:
         if resamples is not None:
             resamples = _checked_resamples(resamples, units if recipe else len(distances), least)
         count = whole_number("n_boot", n_boot) if resamples is None else len(resamples)
-        how = subsample is None, duplicates == "keep", resamples, codes, recipe
-        return cls(points, count, seed(random_state), (int(size),), *how)
+        how = subsample is None, duplicates == "keep", resamples, codes, recipe, problem.profiles
+        return cls(points, count, problem.seed, (int(size),), *how)
 
     @property
     def fingerprint(self) -> str:
@@ -91,39 +83,26 @@ class Draws:
         how = self.replace, self.keep, self.given, self.groups, self.recipe is None
         return digest(self.points, self.seed, self.sizes, *how)
 
-    def replicate(self, source: Source, number: int) -> Replicate:
+    def replicate(self, source: Source, number: int) -> Problem:
         """One replicate. A profile that its features make constant is left out."""
         rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(number,)))
         size, points = self.sizes[number % len(self.sizes)], self.points
-        units = (
-            self.recipe.length
-            if self.recipe
-            else len(points)
-            if self.groups is None
-            else self.groups.max() + 1
-        )
+        units = len(points) if self.groups is None else self.groups.max() + 1
+        units = self.recipe.length if self.recipe else units
         drawn = rng.choice(units, size, self.replace) if self.given is None else self.given[number]
         if self.recipe:
-            source = self.recipe.on(np.sort(drawn))
+            table = self.recipe.on(np.sort(drawn))
+            source = self.recipe.build(table)
             points = points[~source.facts.undefined[points]]
-            return Replicate(source, points, None, rng)
+            return Problem(source, points, self.seed, rng, profiles=table.values)
         if self.given is not None:
             counts = np.bincount(drawn, minlength=source.n)[points]
         else:
             counts = np.bincount(drawn, minlength=units)
             del drawn
             counts = counts if self.groups is None else counts[self.groups]
-        return Replicate(source, points[counts > 0], counts[counts > 0] if self.keep else None, rng)
-
-
-def recipe_of(distances: Distances) -> Recipe:
-    """The loaded recipe of distances whose features are to be resampled."""
-    if distances.recipe is None:
-        raise InputError(
-            "resampling features needs the data, and these distances are stored or precomputed; "
-            "make them with dc.distances(data)"
-        )
-    return distances.recipe.loaded()
+        weights = counts[counts > 0] if self.keep else None
+        return Problem(source, points[counts > 0], self.seed, rng, weights, self.profiles)
 
 
 def _group_codes(groups: Any, distances: Distances, points: Array) -> Array:

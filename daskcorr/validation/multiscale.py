@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri
 
-from daskcorr.cluster import partitions
+from daskcorr import results
 from daskcorr.cluster.trees import linkage
 from daskcorr.errors import InputError, number
 from daskcorr.pairwise.matrix import Distances, require_distances
@@ -45,13 +45,17 @@ def multiscale(
         The tree, and for each `merge` the approximately unbiased probability `au`, the fitted
         bootstrap probability `bp`, their standard errors `au_error` and `bp_error`, `v` and `c`,
         and the `frequency` at each `scale`. `n_constant` is as in `dc.stability`.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> found = dc.multiscale(dc.distances(dc.datasets.cells(12)), n_boot=10)
+        >>> found.au.shape
+        (11,)
     """
     require_distances(distances, "multiscale")
-    linkage.check_method(method, distances.metric, distances.is_euclidean)
-    points = partitions.defined_profiles(distances)
-    draws = Draws.checked(
-        distances, points, n_boot=n_boot, random_state=random_state, resample="features"
-    )
+    record = linkage.Linkage(method)
+    problem = record.problem(distances, random_state)
+    draws = Draws.checked(distances, problem, n_boot=n_boot, resample="features")
     length, least = draws.sizes[0], draws.recipe.least if draws.recipe else 1
     sizes = sorted({int(number("a scale", scale, 0, 100) * length + 1e-9) for scale in scales})
     if len(sizes) < 3 or sizes[0] < least:
@@ -60,14 +64,12 @@ def multiscale(
             f"features, but give {sizes}"
         )
     draws = replace(draws, count=draws.count * len(sizes), sizes=tuple(sizes))
-    tree, found = node_outcomes(distances, method, draws, checkpoint, exact=True)
+    tree, found = node_outcomes(distances, record, problem, draws, checkpoint, exact=True)
     warn_of_constants(tree)
     shares = found.reshape(n_boot, len(sizes), -1).mean(axis=0).T
     shares, ratios = np.vstack([shares, np.ones(len(sizes))]), np.array(sizes) / length
-    fitted = {name: ("merge", values) for name, values in fit(shares, ratios, n_boot).items()}
-    tree = tree.assign({**fitted, "frequency": (("merge", "scale"), shares)}).assign_coords(
-        scale=ratios
-    )
+    fitted = results.SUPPORT.variables(**fit(shares, ratios, n_boot), frequency=shares)
+    tree = tree.assign(fitted).assign_coords(scale=ratios)
     return tree.assign_attrs(n_boot=int(n_boot), random_state=draws.seed)
 
 

@@ -7,20 +7,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from daskcorr.cluster.pam import fitting
+from daskcorr.cluster.methods import Method, Problem
 from daskcorr.cluster.partitions import UNASSIGNED
-from daskcorr.cluster.trees import agglomeration, cuts, linkage
+from daskcorr.data import blocks
 from daskcorr.kernels import nodes
-from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.pairwise.sources.base import InMemory, Source
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.checkpoints import Journal
-from daskcorr.types import Array, PathLike
-from daskcorr.validation.draws import Draws, Replicate
+from daskcorr.types import Array, DType, PathLike
+from daskcorr.validation.draws import Draws
 
-METHODS = ("pam", *fitting.METHODS, *linkage.METHODS)
 _LONGEST_BATCH_SECONDS = 20
 # With less work in a replicate, threads lose more in passing the interpreter's lock than they gain.
 _WORTH_THREADS = 3e-4
@@ -33,53 +31,44 @@ class Outcome(Protocol):
     """What is kept of a replicate."""
 
     @property
-    def method(self) -> str:
-        """A PAM method, "pam", or a linkage."""
+    def method(self) -> Method:
+        """What clusters it."""
 
     def blank(self, n: int) -> Array:
         """The row of a replicate with no profiles, of n."""
 
-    def fill(self, row: Array, replicate: Replicate) -> None:
+    def fill(self, row: Array, replicate: Problem) -> None:
         """Cluster the replicate, and write into a `blank`."""
-
-
-def tree_of(replicate: Replicate, method: str) -> tuple[Array, Array]:
-    """The replicate's linkage matrix, and each of its points' leaf. Repeats are leaves too."""
-    points, counts = replicate.points, replicate.counts
-    if len(points) < 2:
-        return np.empty((0, 4)), np.arange(len(points))
-    if counts is None:
-        return linkage.solve(replicate.source, points, method), np.arange(len(points))
-    repeated = replicate.source.take(np.repeat(points, counts))
-    return linkage.solve(repeated, np.arange(repeated.n), method), np.cumsum(counts) - counts
 
 
 @dataclass(frozen=True)
 class Labels:
-    """For each of `ks`, each profile's cluster, or -1. With no more points than k, each is one."""
+    """For each of the ascending `ks`, each profile's cluster, or -1 if it was not drawn.
 
-    method: str
-    ks: Sequence[int]
+    A profile that the method leaves out is a cluster of its own. So is each, if they are no more
+    than k.
+    """
+
+    method: Method
+    ks: Sequence[int | None]
+
+    def label_type(self, n: int) -> DType:
+        """The smallest that holds any label."""
+        k = self.ks[-1]
+        return np.min_scalar_type(-k if k and self.method.is_exact else -n)
 
     def blank(self, n: int) -> Array:
-        return np.full((len(self.ks), n), UNASSIGNED, np.min_scalar_type(-max(self.ks)))
+        return np.full((len(self.ks), n), UNASSIGNED, self.label_type(n))
 
-    def fill(self, row: Array, replicate: Replicate) -> None:
-        source, points, counts = replicate.source, replicate.points, replicate.counts
-        if self.method in linkage.METHODS:
-            rows, leaves = tree_of(replicate, self.method)
-        state = replicate.rng.bit_generator.state
-        for labels, k in zip(row, self.ks, strict=True):
-            if len(points) <= k:
-                labels[points] = np.arange(len(points))
-            elif self.method in linkage.METHODS:
-                labels[points] = cuts.labels_at(rows, k)[leaves]
-            else:
-                replicate.rng.bit_generator.state = state  # so no k depends on the others
-                weights = None if counts is None else counts.astype(float)
-                labels[points] = fitting.solve(
-                    source, points, k, self.method, replicate.rng, weights
-                ).labels
+    def fill(self, row: Array, replicate: Problem) -> None:
+        points = replicate.points
+        ks = [k for k in self.ks if (k or 1) < len(points)]
+        for labels in row[len(ks) :]:
+            labels[points] = np.arange(len(points))
+        for at, fit in enumerate(self.method.fit_each(replicate, ks) if ks else ()):
+            row[at, points] = fit.labels
+            alone = points[fit.labels < 0]
+            row[at, alone] = int(fit.labels.max()) + 1 + np.arange(len(alone))
 
 
 @dataclass(frozen=True)
@@ -90,7 +79,7 @@ class Nodes:
     profiles left out.
     """
 
-    method: str
+    method: Method
     children: Array
     points: Array
     exact: bool = False
@@ -100,9 +89,9 @@ class Nodes:
         row[-1] = len(self.points)
         return row
 
-    def fill(self, row: Array, replicate: Replicate) -> None:
+    def fill(self, row: Array, replicate: Problem) -> None:
         if len(replicate.points):
-            rows, leaves = tree_of(replicate, self.method)
+            rows, leaves = self.method.tree(replicate)
             places = np.full(len(self.points), -1)
             places[np.searchsorted(self.points, replicate.points)] = leaves
             compare = nodes.recurring if self.exact else nodes.best_jaccard
@@ -115,19 +104,17 @@ def require_room(count: int, row_bytes: int) -> None:
     memory.require(2 * count * row_bytes, f"keeping {count:,} replicates", "use fewer")
 
 
-def replicate_bytes(method: str, n: int, k: int, dtype: Array, features: int = 0) -> int:
+def replicate_bytes(method: Method, n: int, k: int, dtype: DType, features: int = 0) -> int:
     """What drawing from n profiles and clustering the draw takes, beside the distances.
 
-    If `features` of so many bytes are drawn, each replicate copies and prepares them.
+    Each replicate copies and prepares the `features` bytes of data that it draws from, if any.
     """
-    if method in linkage.METHODS:
-        return agglomeration.bytes_with_matrix(n, n, dtype.itemsize) + 2 * features
-    return fitting.most_bytes(method, n, k, dtype) + _DRAW_BYTES * n + 2 * features
+    return method.most_bytes(n, k, dtype) + _DRAW_BYTES * n + 2 * features
 
 
-def room(method: str, each: int, resident: float) -> tuple[int, int] | None:
-    """`memory.room_for` replicates of `each` bytes. A command has set the first of PAM's aside."""
-    is_paid_for = method not in linkage.METHODS and memory.is_set_aside(each)
+def room(method: Method, each: int, resident: float) -> tuple[int, int] | None:
+    """`memory.room_for` replicates of `each` bytes. A command may have set one's aside."""
+    is_paid_for = not method.is_adaptable and memory.is_set_aside(each)
     return memory.room_for(int(_WITH_TILES * each), resident - each * is_paid_for)
 
 
@@ -158,36 +145,30 @@ def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLik
 def _run(
     source: Source, outcome: Outcome, draws: Draws, first: int, keep: Callable[[Array], None]
 ) -> None:
-    left, is_tree = draws.count - first, outcome.method in linkage.METHODS
-    if is_tree and not agglomeration.matrix_fits(source.n, source.n, source.dtype.itemsize):
+    left, method = draws.count - first, outcome.method
+    k = (outcome.ks[-1] or 1) if isinstance(outcome, Labels) else 1
+    most = method.most_bytes(source.n, k, source.dtype)
+    if method.is_adaptable and not memory.fits(most, local=True):
         for number in range(first, draws.count):  # each needs the whole budget, and every slot
             keep(_batch(source, outcome, draws, slice(number, number + 1)))
         return
-    size = source.n if is_tree else min(source.n, fitting.FAST_UP_TO)
+    pairs = method.pairs(source.n)
     pair = source.pair_seconds if draws.recipe else min(source.pair_seconds, 2e-9)
-    each = 1e-3 + size**2 * pair
+    each = 1e-3 + pairs * pair
     step = -(-left // tiling.task_count(left * each))
     if task_context.client():  # long batches, since each makes the matrix beside its work
         source = (isinstance(source, InMemory) and source.cheaper) or source
         step = max(step, min(-(-left // task_context.slots()), int(_LONGEST_BATCH_SECONDS / each)))
     step = min(step, _BATCH_BYTES // outcome.blank(source.n).nbytes)
     batches = tiling.spans(draws.count, max(step, 1), first)
-    k = max(outcome.ks) if isinstance(outcome, Labels) else 1
-    features = draws.recipe.table.nbytes if draws.recipe else 0
-    needed = replicate_bytes(outcome.method, source.n, k, source.dtype, features)
+    drawn = draws.recipe.table.values if draws.recipe else draws.profiles
+    features = 0 if drawn is None else blocks.nbytes(drawn)
+    needed = replicate_bytes(method, source.n, k, source.dtype, features)
     resident = source.nbytes if isinstance(source, InMemory) else source.resident_bytes
-    is_serial = size**2 * max(pair, 2e-9) < _WORTH_THREADS and not task_context.client()
-    turns = None if is_serial else room(outcome.method, needed, resident)
+    is_serial = pairs * max(pair, 2e-9) < _WORTH_THREADS and not task_context.client()
+    turns = None if is_serial else room(method, needed, resident)
     with task_context.as_task(memory.configured()) if is_serial else contextlib.nullcontext():
-        run(
-            _batch_in_turn,
-            batches,
-            turns,
-            source,
-            outcome,
-            draws,
-            consume=keep,
-        )
+        run(_batch_in_turn, batches, turns, source, outcome, draws, consume=keep)
 
 
 def _batch_in_turn(turns: tuple[int, int] | None, *batch: Any) -> Array:
@@ -196,7 +177,7 @@ def _batch_in_turn(turns: tuple[int, int] | None, *batch: Any) -> Array:
 
 
 def _batch(source: Source, outcome: Outcome, draws: Draws, batch: slice) -> Array:
-    source = source if draws.recipe else for_reuse(source)
+    source = source if draws.recipe else outcome.method.ready(source)
     rows = np.stack([outcome.blank(source.n)] * tiling.size(batch))
     for number, row in enumerate(rows, batch.start):
         outcome.fill(row, draws.replicate(source, number))

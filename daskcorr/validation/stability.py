@@ -1,21 +1,23 @@
 """`dc.stability`: how well each cluster comes back in bootstrap replicates."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from daskcorr import results
 from daskcorr.cluster import partitions
+from daskcorr.cluster.methods import Method, Problem, get_method
 from daskcorr.cluster.trees import linkage
-from daskcorr.errors import InputError, one_of
+from daskcorr.errors import InputError
 from daskcorr.pairwise.matrix import Distances, require_distances
-from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.runtime import memory
 from daskcorr.types import Array, PathLike
 from daskcorr.validation import consensus as pairs
-from daskcorr.validation.draws import Draws, Replicate
-from daskcorr.validation.replicates import METHODS, Labels, Nodes, outcomes
+from daskcorr.validation.draws import Draws
+from daskcorr.validation.replicates import Labels, Nodes, outcomes
 
 DISSOLVES_BELOW = 0.5
 DISSOLVED_ABOVE = 0.4
@@ -28,7 +30,7 @@ def stability(
     distances: Distances,
     k: int | None = None,
     *,
-    method: str = "pam",
+    method: Any = "pam",
     n_boot: int = 100,
     resample: str = "profiles",
     duplicates: str = "drop",
@@ -47,8 +49,10 @@ def stability(
     Args:
         distances: From `dc.distances`.
         k: The number of clusters. Without it, every merge of a tree but the last is a cluster,
-            and is matched against the replicate's merges and leaves.
-        method: "pam", a PAM method, or a linkage.
+            and is matched against the replicate's merges and leaves; and a scikit-learn clusterer
+            makes as many as it likes in each replicate.
+        method: "pam", a PAM method, a linkage, or a scikit-learn clusterer. That gets the
+            profiles, or the distances if its metric is "precomputed".
         n_boot: The number of replicates.
         resample: Draw "profiles", or "features", over which the distances are made again.
         duplicates: "drop" clusters the distinct profiles drawn, as `fpc::clusterboot` does; "keep"
@@ -70,57 +74,48 @@ def stability(
         k = 200, `cluster_consensus` pools the pairs of each two clusters. Without
         k, also the tree, whose merge c is cluster c. Drawing features adds `n_constant`, the
         profiles that each replicate made constant and left out.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> pairs = dc.distances([[0], [1], [2], [10], [11], [12]], metric="euclidean")
+        >>> dc.stability(pairs, 2, n_boot=20).dissolved.values
+        array([False, False])
     """
     require_distances(distances, "stability")
-    one_of("method", method, METHODS)
-    if method in linkage.METHODS:
-        linkage.check_method(method, distances.metric, distances.is_euclidean)
-    if k is None and (consensus or method not in linkage.METHODS):
-        raise InputError(
-            f"{'the consensus matrix' if consensus else 'PAM'} needs k clusters; give k"
-        )
-    points, n = partitions.defined_profiles(distances), len(distances)
-    k = None if k is None else partitions.checked_k(k, len(points))
+    method = get_method(method)
+    is_of_nodes = k is None and method.is_tree
+    if is_of_nodes and consensus:
+        raise InputError("the consensus matrix needs k clusters; give k")
+    if not is_of_nodes:
+        method.check_k(k)
+    problem, n = method.problem(distances, random_state), len(distances)
+    k = None if k is None else partitions.checked_k(k, len(problem.points))
     if consensus:
         memory.require(4 * n * n, "the consensus matrix", "use confidence, which sums it up")
     how: dict[str, Any] = {"resample": resample, "duplicates": duplicates, "subsample": subsample}
     draws = Draws.checked(
-        distances,
-        points,
-        n_boot=n_boot,
-        random_state=random_state,
-        groups=groups,
-        resamples=resamples,
-        **how,
+        distances, problem, n_boot=n_boot, groups=groups, resamples=resamples, **how
     )
-    distances = distances.with_source(for_reuse(distances.source))
-    if k is None:
-        result = _of_nodes(distances, method, draws, checkpoint)
+    problem = replace(problem, source=method.ready(problem.source))
+    distances = distances.with_source(problem.source)
+    if is_of_nodes:
+        tree, rows = node_outcomes(distances, method, problem, draws, checkpoint, exact=False)
+        sizes = tree["linkage"].to_numpy()[:-1, 3].astype(np.int64)
+        result = tree.assign(_by_cluster(rows, sizes, len(draws.points)))
     else:
         pairs.require_room(draws.count)
-        flat = Labels(method, [k])
-        own = flat.blank(n)
-        flat.fill(own, Replicate(distances.source, points, None, np.random.default_rng(draws.seed)))
-        result = of_labels(
-            distances,
-            own[0],
-            outcomes(distances.source, flat, draws, checkpoint)[:, 0],
-            draws,
-            consensus,
-        )
+        labels = partitions.narrowed(method.fit(problem, k).labels)
+        labels = partitions.spread(labels, problem.points, n, labels.dtype)
+        drawn = outcomes(problem.source, Labels(method, [k]), draws, checkpoint)[:, 0]
+        result = of_labels(distances, labels, drawn, draws, consensus)
     warn_of_constants(result)
-    record = {
-        **how,
-        "n_boot": draws.count,
-        "grouped": groups is not None,
-        "random_state": draws.seed,
-    }
-    return result.assign_attrs(distances.describe(method=method, k=k, **record))
+    how |= {"n_boot": draws.count, "grouped": groups is not None, "random_state": draws.seed}
+    return result.assign_attrs(distances.describe(method=method.name, k=k, **how))
 
 
 def warn_of_constants(result: xr.Dataset) -> None:
     """Say how often drawing features made a profile constant."""
-    if "n_constant" in result and (lost := result["n_constant"].to_numpy()).any():
+    if results.MADE_CONSTANT.is_in(result) and (lost := result["n_constant"].to_numpy()).any():
         warnings.warn(
             f"in {np.count_nonzero(lost):,} of {lost.size:,} replicates, the features drawn made "
             f"up to {lost.max():,} profiles constant; each was left out of that replicate",
@@ -143,12 +138,12 @@ def summary(scores: xr.Dataset) -> dict[str, float]:
 
 
 def _by_cluster(jaccard: Array, sizes: Array, n: int) -> xr.Dataset:
-    variables = {
-        "jaccard": (("replicate", "cluster"), jaccard),
-        "size": ("cluster", sizes),
-        "dissolved": ("cluster", dissolved(jaccard)),
-        "dominant": ("cluster", sizes > DOMINANT_ABOVE * n),
-    }
+    variables = results.STABILITY.variables(
+        jaccard=jaccard,
+        size=sizes,
+        dissolved=dissolved(jaccard),
+        dominant=sizes > DOMINANT_ABOVE * n,
+    )
     return xr.Dataset(variables, {"cluster": np.arange(len(sizes))})
 
 
@@ -156,62 +151,61 @@ def of_labels(
     distances: Distances, labels: Array, replicates: Array, draws: Draws, consensus: bool = False
 ) -> xr.Dataset:
     """The scores of a flat clustering, given each replicate's labels."""
-    points, axis, names = draws.points, distances.axis, distances.names
-    labels, is_whole = partitions.narrowed(labels), len(points) == len(labels)
-    sizes = np.bincount(labels[points])
+    axis, labels = distances.axis, partitions.narrowed(labels)
+    if labels.max() < 0:
+        raise InputError("the method put no profile in a cluster; change its parameters")
+    is_whole = labels.min() >= 0
+    placed: Any = slice(None) if is_whole else np.flatnonzero(labels >= 0)
+    sizes = np.bincount(labels[placed])
     jaccard = np.array([best_jaccard(labels, new, len(sizes)) for new in replicates])
-    defined = replicates if is_whole else replicates.take(points, axis=1)
-    numbers, confidence = pairs.scores(defined, labels[points], draws.seed)
-    del defined
+    of_placed = replicates if is_whole else replicates.take(placed, axis=1)
+    numbers, confidence = pairs.scores(of_placed, labels[placed], draws.seed)
+    del of_placed
     if not is_whole:
-        of_points, confidence = confidence, np.full(len(labels), np.nan)
-        confidence[points] = of_points
-    result = _by_cluster(jaccard, sizes, len(points)).assign_coords({axis: names})
-    by_profile = {"labels": (axis, labels.astype(np.int64)), "confidence": (axis, confidence)}
-    result = result.assign(numbers).assign(by_profile)
+        known, confidence = confidence, np.full(len(labels), np.nan)
+        confidence[placed] = known
+    found = results.PAIR_SCORES.variables(axis, **numbers, confidence=confidence)
+    found |= results.LABELS.variables(axis, labels=labels.astype(np.int64))
     if len(sizes) <= _MOST_CLUSTERS_PAIRED:
         by_cluster = pairs.by_cluster(replicates, labels, len(sizes))
-        result["cluster_consensus"] = ("cluster", "other_cluster"), by_cluster
+        found |= results.CLUSTER_CONSENSUS.variables(axis, cluster_consensus=by_cluster)
     if draws.recipe:
-        result["n_constant"] = (
-            "replicate",
-            len(points) - np.array([(r >= 0).sum() for r in replicates]),
-        )
+        lost = len(draws.points) - np.array([(new >= 0).sum() for new in replicates])
+        found |= results.MADE_CONSTANT.variables(axis, n_constant=lost)
     if consensus:
-        sides = [(f"{axis}_{side}", names) for side in range(2)]
-        result["consensus"] = xr.DataArray(pairs.matrix(replicates), sides)
-    return result
+        sides = [(f"{axis}_{side}", distances.names) for side in range(2)]
+        found["consensus"] = xr.DataArray(pairs.matrix(replicates), sides)
+    result = _by_cluster(jaccard, sizes, len(draws.points))
+    return result.assign_coords({axis: distances.names}).assign(found)
 
 
 def node_outcomes(
-    distances: Distances, method: str, draws: Draws, checkpoint: PathLike | None, *, exact: bool
+    distances: Distances,
+    method: Method,
+    problem: Problem,
+    draws: Draws,
+    checkpoint: PathLike | None,
+    *,
+    exact: bool,
 ) -> tuple[xr.Dataset, Array]:
     """The tree, with `n_constant` if features are drawn, and `Nodes` of all merges but the last."""
-    tree = linkage.linkage(distances, method=method)
+    tree = linkage.tree_result(distances, problem.points, method.tree(problem)[0], method.name)
     children = np.ascontiguousarray(tree["linkage"].to_numpy()[:, :2], np.intp)
-    rows = outcomes(
-        distances.source, Nodes(method, children, draws.points, exact), draws, checkpoint
-    )
+    rows = outcomes(problem.source, Nodes(method, children, draws.points, exact), draws, checkpoint)
     if draws.recipe:
-        tree["n_constant"] = "replicate", rows[:, -1].astype(np.int64)
+        tree.update(results.MADE_CONSTANT.variables(n_constant=rows[:, -1].astype(np.int64)))
     return tree, rows[:, :-1]
-
-
-def _of_nodes(
-    distances: Distances, method: str, draws: Draws, checkpoint: PathLike | None
-) -> xr.Dataset:
-    tree, rows = node_outcomes(distances, method, draws, checkpoint, exact=False)
-    sizes = tree["linkage"].to_numpy()[:-1, 3].astype(np.int64)
-    return tree.assign(_by_cluster(rows, sizes, len(draws.points)))
 
 
 def best_jaccard(original: Array, new: Array, k: int) -> Array:
     """For each of k original clusters, its best match in `new`, over the profiles drawn."""
     drawn = new >= 0
-    original, new = original[drawn].astype(np.int64, copy=False), new[drawn]
-    cells, shared = np.unique(original * k + new, return_counts=True)
-    old_cluster, new_cluster = np.divmod(cells, k)
+    # Profiles in no original cluster still count in the size of a new one.
+    original, new = original[drawn].astype(np.int64) + 1, new[drawn]
+    width = int(new.max(initial=0)) + 1
+    cells, shared = np.unique(original * width + new, return_counts=True)
+    old_cluster, new_cluster = np.divmod(cells, width)
     either = np.bincount(original)[old_cluster] + np.bincount(new)[new_cluster] - shared
-    best = np.zeros(k)
+    best = np.zeros(k + 1)
     np.maximum.at(best, old_cluster, shared / either)
-    return best
+    return best[1:]

@@ -46,8 +46,10 @@ def assign(
         "metric": get_metric(metric or fit.attrs["metric"], **options),
         "dtype": fit.attrs["dtype"],
     }
-    if how["metric"].over_graph:
-        raise InputError("a geodesic path runs through the training samples; use dc.KMedoids")
+    if how["metric"].derived:
+        raise InputError(
+            f"{how['metric'].name} distances need all training samples; use dc.KMedoids"
+        )
     history, var = histories.restored(kept), no_notes(as_names(kept["features"]))
     _check_unchanged(kept, how)
     table = read(data, fit, **reading)

@@ -1,5 +1,6 @@
 """`dc.compare`."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from daskcorr import __version__
 from daskcorr.cluster import partitions
+from daskcorr.cluster.methods import Method, get_method
 from daskcorr.data.labels import column_of, titles_of
 from daskcorr.data.names import AXES
 from daskcorr.data.table import Table
@@ -22,7 +24,6 @@ from daskcorr.store.checkpoints import Journal
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import PathLike
 from daskcorr.validation.choosing_k import CRITERIA
-from daskcorr.validation.replicates import METHODS
 from daskcorr.validation.wins import win_counts
 from daskcorr.workflows.comparison_trials import Protocol
 
@@ -31,7 +32,7 @@ def compare(
     datasets: Any,
     *,
     metrics: Sequence[str | Metric],
-    methods: Sequence[str] = ("pam",),
+    methods: Sequence[Any] = ("pam",),
     label: Any = None,
     k: int | Iterable[int] | None = None,
     criterion: str = "calinski_harabasz",
@@ -58,7 +59,7 @@ def compare(
     Args:
         datasets: One data set, a list of them, or a dict of them by name.
         metrics: Names or `Metric`s. Options follow a colon, as in "sqrt_abs_pearson:alpha=2".
-        methods: "pam", PAM methods, or linkages.
+        methods: "pam", PAM methods, linkages, or scikit-learn clusterers.
         label: The column of known labels, for `ari`.
         k: The number of clusters, or those to choose from by `criterion`. By default the number
             of labels or, with none, a choice from 2 to 20.
@@ -84,9 +85,7 @@ def compare(
     """
     one_of("axis", axis, AXES)
     one_of("criterion", criterion, CRITERIA)
-    methods = _distinct(methods, "method")
-    for method in methods:
-        one_of("method", method, METHODS)
+    methods = [get_method(method) for method in _distinct(methods, "method")]
     if annotations is not None and axis != "var":
         raise InputError("annotations describe genes; cluster those with axis='var' (--axis var)")
     if annotations is not None and not isinstance(annotations, GeneSets):
@@ -137,7 +136,7 @@ def _distinct(given: Any, noun: str) -> list[Any]:
     return found
 
 
-def _named_metrics(metrics: list[str | Metric], methods: list[str]) -> dict[str, Metric]:
+def _named_metrics(metrics: list[str | Metric], methods: list[Method]) -> dict[str, Metric]:
     found = {}
     for metric in metrics:
         if isinstance(metric, Metric):
@@ -150,9 +149,8 @@ def _named_metrics(metrics: list[str | Metric], methods: list[str]) -> dict[str,
         except ValueError:
             raise InputError(f"write the options in {metric!r} as in {name}:alpha=2") from None
         found[metric] = get_metric(name, **options)
-    for name, metric in found.items():
-        if "ward" in methods and not metric.is_euclidean:
-            raise InputError(f"Ward needs Euclidean distances, and {name} ones are not")
+    for method, (name, metric) in itertools.product(methods, found.items()):
+        method.check(name, metric.is_euclidean)
     return found
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcorr.cluster import partitions, quality
-from daskcorr.cluster.trees import linkage
+from daskcorr.cluster import quality
+from daskcorr.cluster.methods import Method, Problem, clustered
 from daskcorr.data.labels import column_of, in_order, labels_along, with_labels
 from daskcorr.data.table import Table
 from daskcorr.data.table_caching import staged
@@ -22,7 +22,7 @@ from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.types import Array
 from daskcorr.validation import consensus, stability
-from daskcorr.validation.choosing_k import choose_k, clustered
+from daskcorr.validation.choosing_k import choose_k
 from daskcorr.validation.draws import Draws
 from daskcorr.validation.replicates import Labels, outcomes
 from daskcorr.validation.wins import SCORES, paired
@@ -50,7 +50,7 @@ class Protocol:
     """The options of `dc.compare`, checked."""
 
     metrics: Mapping[str, Metric]
-    methods: Sequence[str]
+    methods: Sequence[Method]
     axis: str
     label: Any
     ks: Sequence[int] | None
@@ -97,7 +97,7 @@ class Protocol:
             del matrix
         first = next(iter(self.metrics))
         return [
-            {"method": method, "metric": name, "against": first}
+            {"method": method.name, "metric": name, "against": first}
             | self._row(trials[method, name], None if name == first else trials[method, first])
             for method in self.methods
             for name in self.metrics
@@ -112,7 +112,7 @@ class Protocol:
         return in_order(given, table.names(self.axis))[~undefined]
 
     def _trial(
-        self, matrix: Distances, method: str, known: Any, resampling: dict[str, Any]
+        self, matrix: Distances, method: Method, known: Any, resampling: dict[str, Any]
     ) -> _Trial:
         n = len(matrix) - int(matrix.source.facts.undefined.sum())
         ks = self.ks or default_ks(n, known)
@@ -130,24 +130,22 @@ class Protocol:
         scores = pd.DataFrame()
         if self.n_boot:
             consensus.require_room(self.n_boot)
-            points = partitions.defined_profiles(matrix)
-            draws = Draws.checked(
-                matrix, points, n_boot=self.n_boot, random_state=self.seed, **resampling
-            )
+            problem = method.problem(matrix, self.seed)
+            draws = Draws.checked(matrix, problem, n_boot=self.n_boot, **resampling)
             draws = replace(draws, count=self.n_boot * self.n_repeats)
-            scores = self._stability(matrix, method, labels, draws)
+            scores = self._stability(matrix, method, problem, labels, draws)
         return _Trial(facts, scores, self.sets and enrich(fit, annotations=self.sets))
 
     def _stability(
-        self, matrix: Distances, method: str, labels: Array, draws: Draws
+        self, matrix: Distances, method: Method, problem: Problem, labels: Array, draws: Draws
     ) -> pd.DataFrame:
         found = outcomes(matrix.source, Labels(method, [labels.max() + 1]), draws, None)[:, 0]
         scores = pd.DataFrame(
             stability.summary(stability.of_labels(matrix, labels, repeat, draws))
             for repeat in np.split(found, self.n_repeats)
         )
-        if self.nodes and method in linkage.METHODS:
-            jaccard = stability.node_outcomes(matrix, method, draws, None, exact=False)[1]
+        if self.nodes and method.is_tree:
+            jaccard = stability.node_outcomes(matrix, method, problem, draws, None, exact=False)[1]
             scores["nodes_dissolved"] = [
                 stability.dissolved(repeat).sum() for repeat in np.split(jaccard, self.n_repeats)
             ]

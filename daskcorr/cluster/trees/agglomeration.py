@@ -50,13 +50,9 @@ def _fits(source: Source, merges: Merges) -> bool:
     return matrix_fits(merges.left, merges.n, source.dtype.itemsize, source.resident_bytes)
 
 
-def least_bytes(n: int) -> int:
-    """What a tree of n profiles needs with no matrix."""
-    return n * 2 * (PROFILE_BYTES + 2 * _ENTRY_BYTES)
-
-
-def _require_room(n: int) -> None:
-    memory.require(least_bytes(n), f"a tree of {n:,} profiles", WAY_OUT)
+def demand(n: int) -> tuple[int, str, str]:
+    """What a tree of n profiles needs with no matrix, and the words of a refusal."""
+    return n * 2 * (PROFILE_BYTES + 2 * _ENTRY_BYTES), f"a tree of {n:,} profiles", WAY_OUT
 
 
 def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
@@ -65,15 +61,14 @@ def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
     if method == merging.SINGLE:
         return _by_spanning_tree(source, merges)
     if merges.left > 1 and (len(merges.pairs) or not _fits(source, merges)):
-        _require_room(n)
+        memory.require(*demand(n))
         source = for_scattered_use(source)
     is_stuck = False
     while not _fits(source, merges):
         before = merges.left
         nbytes, sweep = before**2 * source.dtype.itemsize, n * n / 2 * source.pair_seconds
-        is_quicker = nbytes * _DISK_SECONDS_A_BYTE < sweep / task_context.slots(
-            local=source.is_local
-        )
+        slots = task_context.slots(local=source.is_local)
+        is_quicker = nbytes * _DISK_SECONDS_A_BYTE < sweep / slots
         if (is_stuck or is_quicker) and nbytes < 0.6 * free_bytes(scratch_root()):
             cached_chain.through_scratch(source, merges)
         elif is_stuck:
@@ -89,10 +84,8 @@ def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
 def _chain_in_memory(source: Source, merges: Merges) -> None:
     between, names, sizes = merges.clusters(source)
     if isinstance(between, InMemory):  # it is someone else's
-        matrix, pool = (
-            between.matrix,
-            np.empty((chains.pool_rows(between.n), between.n), between.dtype),
-        )
+        matrix = between.matrix
+        pool = np.empty((chains.pool_rows(between.n), between.n), between.dtype)
     else:
         matrix = pool = dense_arrays.full_matrix(between, WAY_OUT, "linkage")
     chain = chains.Chain.over(pool, sizes, matrix[0].max())
@@ -114,9 +107,8 @@ def _merge_proven(source: Source, merges: Merges) -> None:
         merges.add(names[pairs], heights, costly=not step)
         if _fits(source, merges) or (step and len(pairs) <= _WORTH_A_STEP * merges.left):
             break
-        if (
-            source.scatters_well and not source.device
-        ):  # the few distances in doubt are far cheaper than a sweep
+        # The few distances in doubt are far cheaper than a sweep.
+        if source.scatters_well and not source.device:
             alive, places = np.flatnonzero(sizes), (np.cumsum(sizes > 0) - 1).astype(np.int32)
             owners, entries = neighbor_merges.doubts(found, alive)
             exact = merges.grouped(source).entries(
@@ -132,7 +124,7 @@ def _by_spanning_tree(source: Source, merges: Merges) -> Array:
         path, lengths = chains.spanning_path(dense_arrays.in_memory(source, WAY_OUT).matrix)
         merges.add(np.column_stack([path[:-1], path[1:]]), lengths)
     elif merges.left > 1:
-        _require_room(merges.n)
+        memory.require(*demand(merges.n))
         for ends, lengths in spanning_trees.spanning_edges(for_reuse(source), merges.pairs):
             merges.add(ends, lengths)
     order = np.argsort(merges.heights, kind="stable")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from daskcorr import results
 from daskcorr.cluster import partitions
 from daskcorr.cluster.trees.dynamic_cut import CORE_SCATTER, dynamic_labels
 from daskcorr.errors import InputError, one_of, whole_number
@@ -49,8 +50,14 @@ def cut(
 
     Returns:
         `labels`: from 0 by first appearance, and -1 for a profile in no cluster.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> tree = dc.linkage(dc.distances([[0], [1], [10]], metric="euclidean"))
+        >>> dc.cut(tree, k=2).labels.values
+        array([0, 0, 1])
     """
-    if not isinstance(tree, xr.Dataset) or "linkage" not in tree:
+    if not results.TREE.is_in(tree):
         raise InputError(f"cut takes the result of dc.linkage, not {type(tree).__name__}")
     if (k is None) == (height is None and min_size is None):
         raise InputError("give either k, or height or min_size, to cut by")
@@ -73,9 +80,8 @@ def cut(
         labels = dynamic_labels(rows, for_scattered_use(source), min_size, deep_split, height)
         labels[labels >= 0] = partitions.by_first_appearance(labels[labels >= 0])[0]
     everyone = partitions.spread(labels, leaves, tree.sizes[axis])
-    return xr.Dataset(
-        {"labels": (axis, everyone)}, {axis: tree[axis]}, attrs | {"k": int(labels.max()) + 1}
-    )
+    attrs["k"] = int(labels.max()) + 1
+    return xr.Dataset(results.LABELS.variables(axis, labels=everyone), {axis: tree[axis]}, attrs)
 
 
 def _distances_of(tree: xr.Dataset, given: Distances | None) -> Distances:

@@ -12,7 +12,7 @@ from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.progress import progress
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.checkpoints import Journal
-from daskcorr.types import Array, PathLike
+from daskcorr.types import Array, DType, PathLike
 
 Heaps = tuple[Array, Array]
 # Rows, their distances, and the columns at those distances.
@@ -31,7 +31,7 @@ def upper_tiles(
     return found
 
 
-def demand(n: int, k: int, dtype: Array) -> tuple[int, str, str]:
+def demand(n: int, k: int, dtype: DType) -> tuple[int, str, str]:
     """The memory for the k nearest of n profiles, a refusal's name for it, and the way out."""
     needed = int(1.5 * n * k * (4 + dtype.itemsize))
     return needed, f"keeping {k} neighbours of {n:,} profiles", "ask for fewer"
@@ -46,7 +46,7 @@ def _empty_heaps(bounds: Array, k: int) -> Heaps:
 class _Ranked(sweeps.Reducer):
     """Each column's `rank`-th smallest distance."""
 
-    def __init__(self, rank: int, dtype: Array) -> None:
+    def __init__(self, rank: int, dtype: DType) -> None:
         self.rank, self.dtype = rank, dtype
 
     def start(self, cols: slice) -> Array:

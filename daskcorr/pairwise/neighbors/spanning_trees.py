@@ -10,9 +10,9 @@ from scipy import sparse
 from daskcorr.kernels import graphs
 from daskcorr.kernels import nearest as kernels
 from daskcorr.pairwise.neighbors.nearest import nearest
-from daskcorr.pairwise.sources.base import Selection, Source
+from daskcorr.pairwise.sources.base import Source
 from daskcorr.runtime import memory
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 _OUTSIDERS = 16
 
@@ -28,12 +28,12 @@ class _Apart(Source):
     def pass_shape(self, unit: int) -> tuple[int, int]:
         return self.whole.pass_shape(unit)
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         tile = self.whole.tile(rows, cols)
         kernels.hide_within(tile, self.groups[rows], self.groups[cols])
         return tile
 
-    def tensor(self, rows: Selection, cols: Selection) -> Any:
+    def tensor(self, rows: Index, cols: Index) -> Any:
         from daskcorr.kernels.tensors import folds
 
         return folds.hide_within(

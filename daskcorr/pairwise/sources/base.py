@@ -1,31 +1,28 @@
-"""Where tiles come from."""
+"""Where tiles come from. Their rows and columns are never empty, and slices have both ends."""
 
 import abc
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from daskcorr.kernels import squares
 from daskcorr.store.fingerprints import digest
-from daskcorr.types import Array
-
-# A slice with explicit ends, or an array of positions. Never empty.
-Selection: TypeAlias = Array
+from daskcorr.types import Array, DType, Index
 
 
-def positions(selection: Selection) -> Array:
+def positions(selection: Index) -> Array:
     """A selection as an array."""
     return np.arange(selection.start, selection.stop) if isinstance(selection, slice) else selection
 
 
-def count(selection: Selection) -> int:
+def count(selection: Index) -> int:
     """The length of a selection."""
     return int(selection.stop - selection.start) if isinstance(selection, slice) else len(selection)
 
 
-def part(selection: Selection, span: Selection) -> Selection:
+def part(selection: Index, span: Index) -> Index:
     """`selection[span]`, which stays a slice if both are."""
     if not isinstance(selection, slice):
         return selection[span]
@@ -34,7 +31,7 @@ def part(selection: Selection, span: Selection) -> Selection:
     return span + selection.start
 
 
-def zero_diagonal(tile: Array, rows: Selection, cols: Selection) -> None:
+def zero_diagonal(tile: Array, rows: Index, cols: Index) -> None:
     """Set the distance of each profile from itself to zero, whatever the metric made of it."""
     if not (isinstance(rows, slice) and isinstance(cols, slice)):
         squares.zero_where_same(tile, positions(rows), positions(cols))
@@ -79,7 +76,7 @@ class Source(abc.ABC):
     # Where torch computes its tiles, if it does.
     device: str | None = None
 
-    def __init__(self, facts: Facts, dtype: Array, shape: tuple[int, int] | None = None) -> None:
+    def __init__(self, facts: Facts, dtype: DType, shape: tuple[int, int] | None = None) -> None:
         self.facts, self.dtype = facts, np.dtype(dtype)
         self.n_rows, self.n = shape or (len(facts.undefined),) * 2
 
@@ -107,14 +104,14 @@ class Source(abc.ABC):
         return self.is_square
 
     @abc.abstractmethod
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         """A new C-contiguous array of the distances from `rows` to `cols`."""
 
     def pass_shape(self, unit: int) -> tuple[int, int]:
         """The tile that one task should take at once, in multiples of `unit`, if `by_passes`."""
         raise NotImplementedError
 
-    def view(self, rows: Selection, cols: Selection) -> "View":
+    def view(self, rows: Index, cols: Index) -> "View":
         """A block, made ready to give many tiles."""
         return Held(self, rows, cols) if self.by_passes else View(self, rows, cols)
 
@@ -130,7 +127,7 @@ class Source(abc.ABC):
         """The same matrix, with its profiles in memory if they are in files and fit."""
         return self
 
-    def tensor(self, rows: Selection, cols: Selection) -> Any:
+    def tensor(self, rows: Index, cols: Index) -> Any:
         """`tile` as a new torch tensor on `device`, if there is one."""
         raise NotImplementedError
 
@@ -142,10 +139,10 @@ class Source(abc.ABC):
 class View:
     """A block of a source. Its tiles are chosen by their places within the block."""
 
-    def __init__(self, source: Source, rows: Selection, cols: Selection) -> None:
+    def __init__(self, source: Source, rows: Index, cols: Index) -> None:
         self.source, self.rows, self.cols = source, rows, cols
 
-    def tile(self, down: Selection, across: Selection) -> Array:
+    def tile(self, down: Index, across: Index) -> Array:
         """A new C-contiguous array."""
         return self.source.tile(part(self.rows, down), part(self.cols, across))
 
@@ -157,18 +154,18 @@ class View:
 class Held(View):
     """A view that gets all its values at once."""
 
-    def __init__(self, source: Source, rows: Selection, cols: Selection) -> None:
+    def __init__(self, source: Source, rows: Index, cols: Index) -> None:
         super().__init__(source, rows, cols)
         self.values = source.tile(rows, cols)
 
-    def tile(self, down: Selection, across: Selection) -> Array:
+    def tile(self, down: Index, across: Index) -> Array:
         return _cut_out(self.values, down, across)
 
     def window(self, down: slice) -> tuple[Array, Array, int]:
         return self.values, positions(down), 0
 
 
-def _cut_out(matrix: Array, rows: Selection, cols: Selection) -> Array:
+def _cut_out(matrix: Array, rows: Index, cols: Index) -> Array:
     if not isinstance(cols, slice):
         return squares.gather(matrix, positions(rows), cols)
     return matrix[rows, cols].copy() if isinstance(rows, slice) else matrix[rows, cols]
@@ -187,13 +184,13 @@ class InMemory(Source):
         # A source that a worker can fill the matrix from faster than it could be sent.
         self.cheaper: Source | None = None
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         tall = not isinstance(cols, slice) and count(rows) > 4 * len(cols)
         if tall and self.is_square:  # a few whole rows read faster than a few columns
             return squares.transposed(_cut_out(self.matrix, cols, rows))
         return _cut_out(self.matrix, rows, cols)
 
-    def view(self, rows: Selection, cols: Selection) -> View:
+    def view(self, rows: Index, cols: Index) -> View:
         return (_InPlace if isinstance(cols, slice) else View)(self, rows, cols)
 
 
@@ -210,7 +207,7 @@ class Subset(Source):
     Without `cols`, the columns are the same profiles as the rows.
     """
 
-    def __init__(self, whole: Source, rows: Selection, cols: Selection | None = None) -> None:
+    def __init__(self, whole: Source, rows: Index, cols: Index | None = None) -> None:
         self.whole, self.is_square = whole, cols is None
         self.rows, self.cols = rows, rows if cols is None else cols
         chosen = positions(self.rows), None if cols is None else positions(cols)
@@ -226,13 +223,13 @@ class Subset(Source):
         height, width = self.whole.pass_shape(unit)
         return (self.n_rows if height >= self.whole.n_rows else height), width
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         return self.whole.tile(part(self.rows, rows), part(self.cols, cols))
 
-    def tensor(self, rows: Selection, cols: Selection) -> Any:
+    def tensor(self, rows: Index, cols: Index) -> Any:
         return self.whole.tensor(part(self.rows, rows), part(self.cols, cols))
 
-    def view(self, rows: Selection, cols: Selection) -> View:
+    def view(self, rows: Index, cols: Index) -> View:
         return _Within(self, rows, cols)
 
     def take(self, chosen: Array) -> Source:
@@ -242,11 +239,11 @@ class Subset(Source):
 class _Within(View):
     """A view of a subset, served by a view of the whole."""
 
-    def __init__(self, source: Subset, rows: Selection, cols: Selection) -> None:
+    def __init__(self, source: Subset, rows: Index, cols: Index) -> None:
         super().__init__(source, rows, cols)
         self.inner = source.whole.view(part(source.rows, rows), part(source.cols, cols))
 
-    def tile(self, down: Selection, across: Selection) -> Array:
+    def tile(self, down: Index, across: Index) -> Array:
         return self.inner.tile(down, across)
 
     def window(self, down: slice) -> tuple[Array, Array, int]:

@@ -8,7 +8,6 @@ from daskcorr.metrics import Metric, magnitudes
 from daskcorr.pairwise.routes import COPIES_IN_A_TILE, Route
 from daskcorr.pairwise.sources.base import (
     Facts,
-    Selection,
     Source,
     View,
     count,
@@ -16,7 +15,7 @@ from daskcorr.pairwise.sources.base import (
     zero_diagonal,
 )
 from daskcorr.runtime import memory, tiling
-from daskcorr.types import Array
+from daskcorr.types import Array, DType, Index
 
 _LARGEST_GATHER = 2**26
 
@@ -27,7 +26,7 @@ class Computed(Source):
     is_computed = True
 
     def __init__(
-        self, metric: Metric, profiles: Array, route: Route, facts: Facts, dtype: Array
+        self, metric: Metric, profiles: Array, route: Route, facts: Facts, dtype: DType
     ) -> None:
         super().__init__(facts, dtype)
         self.metric, self.profiles, self.pair_seconds = metric, profiles, route.pair_seconds
@@ -39,7 +38,7 @@ class Computed(Source):
         self.most = max(1, memory.allowance(wanted) // each)
         self.tile_shape = min(self.most, self.tile_shape[0]), min(self.most, self.tile_shape[1])
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         if max(count(rows), count(cols)) <= self.most:
             return self.between(self.rows(rows), self.rows(cols), rows, cols)
         tile = np.empty((count(rows), count(cols)), self.dtype)
@@ -48,13 +47,13 @@ class Computed(Source):
                 tile[down, across] = self.tile(part(rows, down), part(cols, across))
         return tile
 
-    def rows(self, chosen: Selection) -> Array:
+    def rows(self, chosen: Index) -> Array:
         """Some prepared profiles."""
         if self.scatters_well and not isinstance(chosen, slice):
             return self.profiles.take(chosen, axis=0)  # faster than indexing, and frees the GIL
         return self.profiles[chosen]
 
-    def between(self, a: Array, b: Array, rows: Selection, cols: Selection) -> Array:
+    def between(self, a: Array, b: Array, rows: Index, cols: Index) -> Array:
         """The tile of the profiles `a` and `b`, which are those at `rows` and `cols`."""
         is_trusted = self.metric.is_trusted
         dtype = self.dtype if is_trusted or not self.metric.has_units else None
@@ -62,7 +61,7 @@ class Computed(Source):
         zero_diagonal(tile, rows, cols)
         return tile if is_trusted else magnitudes.checked(self.metric, tile, self.dtype)
 
-    def view(self, rows: Selection, cols: Selection) -> View:
+    def view(self, rows: Index, cols: Index) -> View:
         return _Gathered(self, rows, cols)
 
     def _has_room_for(self, chosen: Array) -> bool:
@@ -97,13 +96,13 @@ class _Gathered(View):
 
     source: Computed
 
-    def __init__(self, source: Computed, rows: Selection, cols: Selection) -> None:
+    def __init__(self, source: Computed, rows: Index, cols: Index) -> None:
         super().__init__(source, rows, cols)
         self.held = [
             source.rows(side) if count(side) <= source.most else None for side in (rows, cols)
         ]
 
-    def tile(self, down: Selection, across: Selection) -> Array:
+    def tile(self, down: Index, across: Index) -> Array:
         if max(count(down), count(across)) > self.source.most:
             return super().tile(down, across)
         at = part(self.rows, down), part(self.cols, across)

@@ -8,7 +8,6 @@ import numpy as np
 from daskcorr.kernels import groups as kernels
 from daskcorr.kernels import squares
 from daskcorr.pairwise.sources.base import (
-    Selection,
     Source,
     View,
     count,
@@ -18,7 +17,7 @@ from daskcorr.pairwise.sources.base import (
 )
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 _ENTRIES = 2**16
 _LANES = 32
@@ -40,7 +39,7 @@ class Grouped(Source):
         weights: Array = None,
         scatter: Array = None,
     ) -> None:
-        self.members: Selection = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
+        self.members: Index = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
         self.sizes = np.bincount(groups[self.members])
         self.starts = np.cumsum(self.sizes) - self.sizes
         is_metric = whole.facts.is_metric and scatter is None
@@ -74,23 +73,23 @@ class Grouped(Source):
         if self.is_computed:
             self.whole, self.members = self.whole.compact(self.members), slice(0, len(self.members))
 
-    def _members(self, chosen: Selection) -> tuple[Selection, Array, Array]:
+    def _members(self, chosen: Index) -> tuple[Index, Array, Array]:
         """The profiles of the `chosen` groups, the place of each one's group, and their weights."""
         sizes, starts = self.sizes[chosen], self.starts[chosen]
         places = np.repeat(np.arange(len(sizes)), sizes)
-        at: Selection = slice(starts[0], starts[0] + len(places))
+        at: Index = slice(starts[0], starts[0] + len(places))
         if not isinstance(chosen, slice):
             at = np.arange(len(places)) + (starts - np.cumsum(sizes) + sizes)[places]
         return part(self.members, at), places, self.weights[at]
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         if self.device:
             return np.ascontiguousarray(self.tensor(rows, cols).cpu().numpy())
         if count(rows) >= count(cols):
             return self._crosswise(cols, rows)
         return squares.transposed(self._crosswise(rows, cols))
 
-    def _crosswise(self, rows: Selection, cols: Selection) -> Array:
+    def _crosswise(self, rows: Index, cols: Index) -> Array:
         """The tile of `cols` by `rows`. It is quickest when the `rows` are the fewer."""
         down, across = positions(rows), positions(cols)
         (p, row_of, row_weights), (q, col_of, col_weights) = (
@@ -119,7 +118,7 @@ class Grouped(Source):
         zero_diagonal(tile, cols, rows)
         return tile
 
-    def tensor(self, rows: Selection, cols: Selection) -> Any:
+    def tensor(self, rows: Index, cols: Index) -> Any:
         from daskcorr.kernels.tensors import devices, folds
 
         (p, row_of, row_weights), (q, col_of, col_weights) = map(self._members, (rows, cols))

@@ -10,10 +10,10 @@ import numpy as np
 from daskcorr.errors import InputError, MissingExtraError
 from daskcorr.metrics import Metric
 from daskcorr.pairwise import sweeps
-from daskcorr.pairwise.sources.base import Selection, Source, View, count, positions
+from daskcorr.pairwise.sources.base import Source, View, count, positions
 from daskcorr.pairwise.sources.computed import Computed
 from daskcorr.runtime import cluster, memory, task_context
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 TORCH_ON_CPU = "torch-cpu"
 _SIDE = 6_144
@@ -91,7 +91,7 @@ class OnDevice(Computed):
         fits = self.scatters_well and 2 * self.profiles.nbytes < devices.free_bytes(name)
         return name, devices.onto(name, self.profiles) if fits else None
 
-    def tensor(self, rows: Selection, cols: Selection) -> Any:
+    def tensor(self, rows: Index, cols: Index) -> Any:
         from daskcorr.kernels.tensors import cores, devices, folds
 
         device, held = self._placed()
@@ -111,13 +111,13 @@ class OnDevice(Computed):
             raise InputError(f"{self.metric.name} is too large for {self.dtype}; scale the data")
         return folds.zero_where_same(tile, positions(rows), positions(cols))
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         terms = count(rows) * count(cols) * self.profiles.shape[1]
         if (terms < _WORTH_A_GPU and self.device != TORCH_ON_CPU) or not self._placed()[0]:
             return super().tile(rows, cols)
         return np.ascontiguousarray(self.tensor(rows, cols).cpu().numpy())
 
-    def view(self, rows: Selection, cols: Selection) -> View:
+    def view(self, rows: Index, cols: Index) -> View:
         return View(self, rows, cols)
 
 

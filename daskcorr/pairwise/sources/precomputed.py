@@ -11,7 +11,7 @@ from daskcorr.pairwise.sources.base import Facts, InMemory, Source
 from daskcorr.runtime import memory, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.fingerprints import digest
-from daskcorr.types import Array
+from daskcorr.types import Array, DType
 
 # Faults below this share of the largest distance are rounding, as `1 - np.corrcoef(x)` has.
 _ROUNDING = 1e-6
@@ -34,7 +34,7 @@ def squared_up(table: Table) -> Table:
 
 
 def precomputed(
-    table: Table, dtype: Array, *, is_metric: bool = False, is_euclidean: bool = False
+    table: Table, dtype: DType, *, is_metric: bool = False, is_euclidean: bool = False
 ) -> Source:
     """The matrix as a source. It is not copied if it is exactly right already."""
     table = table.loaded("compute the distances with daskcorr")

@@ -15,7 +15,7 @@ from daskcorr.data.names import as_names
 from daskcorr.errors import BudgetError, StoreError
 from daskcorr.kernels import squares
 from daskcorr.pairwise import dense_arrays, sweeps
-from daskcorr.pairwise.sources.base import Facts, Selection, Source, Subset, count, part, positions
+from daskcorr.pairwise.sources.base import Facts, Source, Subset, count, part, positions
 from daskcorr.runtime import locations, memory, task_context, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
@@ -23,7 +23,7 @@ from daskcorr.runtime.scratch import Scratch
 from daskcorr.store import drafts, guard, stores
 from daskcorr.store.fingerprints import digest
 from daskcorr.store.guard import Found
-from daskcorr.types import Array
+from daskcorr.types import Array, DType, Index
 
 KIND = "distances"
 CHUNK = 1024
@@ -141,7 +141,7 @@ class Stored(Source):
         self.chunks, self.side, self.is_square = chunks, chunks.side, is_square
         self.tile_shape = (math.ceil(256 / self.side) * self.side,) * 2
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         tile = np.empty((count(rows), count(cols)), self.dtype)
         for i, down, lines in self._by_chunk(rows):
             for j, across, entries in self._by_chunk(cols):
@@ -156,14 +156,14 @@ class Stored(Source):
     def mirrors(self) -> bool:
         return False  # reading every chunk finds any damage
 
-    def _by_chunk(self, selection: Selection) -> list[tuple[int, Selection, Selection]]:
+    def _by_chunk(self, selection: Index) -> list[tuple[int, Index, Index]]:
         """For each chunk that `selection` meets: its number, where in the selection, and in it."""
         numbers, offsets = np.divmod(positions(selection), self.side)
         found = [(int(number), np.flatnonzero(numbers == number)) for number in np.unique(numbers)]
         return [(number, _simplified(at), _simplified(offsets[at])) for number, at in found]
 
 
-def _simplified(chosen: Array) -> Selection:
+def _simplified(chosen: Array) -> Index:
     return slice(chosen[0], chosen[-1] + 1) if (np.diff(chosen) == 1).all() else chosen
 
 
@@ -261,7 +261,7 @@ def _write_chunks(source: Source, root: Any, path: Path) -> None:
         leftover.unlink()
 
 
-def require_room(shape: tuple[int, int], dtype: Array, path: Path, side: int | None = None) -> int:
+def require_room(shape: tuple[int, int], dtype: DType, path: Path, side: int | None = None) -> int:
     """Refuse a matrix that does not fit the disk; return a chunk side that fits the budget."""
     nbytes = shape[0] * shape[1] * dtype.itemsize
     free = free_bytes(path)
@@ -282,7 +282,7 @@ def require_room(shape: tuple[int, int], dtype: Array, path: Path, side: int | N
     return side
 
 
-def writing_bytes(shape: tuple[int, int], dtype: Array, side: int) -> int:
+def writing_bytes(shape: tuple[int, int], dtype: DType, side: int) -> int:
     """The memory that the chunks being written take, with their copies in the codecs."""
     return int(
         4 * min(side, shape[0]) * min(side, shape[1]) * dtype.itemsize * task_context.threads()

@@ -15,10 +15,10 @@ from daskcorr.kernels import sparse as kernels
 from daskcorr.metrics import magnitudes
 from daskcorr.metrics.registry import Metric, Stream
 from daskcorr.pairwise.routes import SPARSE_UP_TO, Route
-from daskcorr.pairwise.sources.base import Facts, Selection, Source, count, part, zero_diagonal
+from daskcorr.pairwise.sources.base import Facts, Source, count, part, zero_diagonal
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, DType, Index
 
 # Cells added at a time. It is fixed, so that sums do not depend on the blocks or the budget.
 _STRETCH = 1024
@@ -40,7 +40,7 @@ class Streamed(Source):
         metric: Metric,
         route: Route,
         facts: Facts,
-        dtype: Array,
+        dtype: DType,
     ) -> None:
         super().__init__(facts, dtype)
         assert metric.stream
@@ -66,7 +66,7 @@ class Streamed(Source):
         return (max(side, unit),) * 2
 
     @np.errstate(over="ignore", invalid="ignore")  # what overflows is done again, or refused
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         (down, row_order), (across, col_order) = _distinct(rows), _distinct(cols)
         same = isinstance(down, slice) and isinstance(across, slice) and down == across
         tile = (self._sparse_pass if self.is_sparse else self._dense_pass)(down, across, same)
@@ -81,16 +81,16 @@ class Streamed(Source):
         tile = self.metric.finish(core)
         return tile if self.metric.is_trusted else magnitudes.checked(self.metric, tile, self.dtype)
 
-    def _redo_cancelled(self, tile: Array, rows: Selection, cols: Selection) -> None:
+    def _redo_cancelled(self, tile: Array, rows: Index, cols: Index) -> None:
         i, j = (np.flatnonzero(np.isnan(tile.max(axis=axis))) for axis in (1, 0))
         exact, first = self._dense_pass(part(rows, i), part(cols, j), False), tile[np.ix_(i, j)]
         tile[np.ix_(i, j)] = np.where(np.isnan(first), exact, first)
 
-    def _selected(self, rows: Selection, cols: Selection, same: bool) -> Iterator[list[Array]]:
+    def _selected(self, rows: Index, cols: Index, same: bool) -> Iterator[list[Array]]:
         for block in self.reader:
             yield [blocks.columns(genes, block) for genes in ([rows] if same else [rows, cols])]
 
-    def _dense_pass(self, rows: Selection, cols: Selection, same: bool) -> Array:
+    def _dense_pass(self, rows: Index, cols: Index, same: bool) -> Array:
         stream, chosen = self.stream, [rows] if same else [rows, cols]
         step = min(_TILE, 96 * -(-count(rows) // 288)) if same else _TILE  # to skip the lower half
         spans = [tiling.spans(count(genes), step) for genes in chosen]
@@ -120,7 +120,7 @@ class Streamed(Source):
             )
         return tile
 
-    def _affine(self, genes: Selection) -> tuple[Array, Array, Array]:
+    def _affine(self, genes: Index) -> tuple[Array, Array, Array]:
         if self.stream.affine:
             return self.stream.affine(self.moments[genes])
         return np.zeros(count(genes)), np.zeros(count(genes)), np.ones(count(genes))
@@ -134,7 +134,7 @@ class Streamed(Source):
         columns.rescaled(values, left, shift, residue, factor, ready)
         return squares.transposed(ready)
 
-    def _sparse_pass(self, rows: Selection, cols: Selection, same: bool) -> Array:
+    def _sparse_pass(self, rows: Index, cols: Index, same: bool) -> Array:
         assert self.stream.of_products
         products = np.zeros((count(rows), count(cols)))
         of_rows, of_cols = np.zeros(count(rows)), np.zeros(count(cols))
@@ -162,7 +162,7 @@ class Streamed(Source):
         return tile
 
 
-def _distinct(selection: Selection) -> tuple[Selection, Array]:
+def _distinct(selection: Index) -> tuple[Index, Array]:
     """The selection ascending and without repeats, and how to get the original back from that."""
     return (
         (selection, slice(None))

@@ -8,25 +8,23 @@ import pandas as pd
 import scipy
 import xarray as xr
 
+from daskcorr import results
 from daskcorr.cluster.trees.cuts import labels_at
 from daskcorr.data.names import AXES, NOUNS, as_names, is_unnamed
 from daskcorr.errors import InputError, listed
 from daskcorr.types import Array
 from daskcorr.workflows.annotation import graphs
 
-_COLUMNS = ("confidence", "silhouette", "distance", "margin", "sign", "membership")
-_SUMMARIES = ("medoid_names", "dissolved", "upsilon", "pac", "linkage", "au", "bp")
 _LISTED = "elements"
-NEIGHBOURS = "neighbors"
+NEIGHBOURS = results.NEIGHBORS.key
+# The known labels are in the AnnData already.
+_COLUMNS = [name for name in results.COLUMNS if name not in results.KNOWN_LABELS.dims]
 
 
 def default_key(result: xr.Dataset) -> str:
     """scanpy's own key for neighbours, and else the method's name."""
-    if "indices" in result:
-        return NEIGHBOURS
-    if "eigengenes" in result:
-        return "module"
-    return "pam" if "medoids" in result else str(result.attrs.get("method", "daskcorr"))
+    keys = [kind.key for kind in results.kinds_of(result) if kind.key]
+    return keys[0] if keys else str(result.attrs.get("method", "daskcorr")).partition("(")[0]
 
 
 def of(result: xr.Dataset, key: str, names: Mapping[str, pd.Index]) -> dict[str, Any]:
@@ -60,26 +58,27 @@ def companions(key: str, entry: Any) -> list[str]:
 def _elements(result: xr.Dataset, key: str, names: Mapping[str, pd.Index]) -> dict[str, Any]:
     axis = result.attrs["axis"]
     places = _places(result, axis, names[axis])
-    if "indices" in result:
+    if results.NEIGHBORS.is_in(result):
         return _of_neighbours(result, key, places)
     found: dict[str, Any] = {}
-    if "labels" in result:
+    if results.LABELS.is_in(result):
         codes = np.where(places < 0, -1, result["labels"].to_numpy()[places])
         kinds = [str(cluster) for cluster in range(codes.max() + 1)]
         labels = pd.Categorical.from_codes(codes, kinds).remove_unused_categories()
         found[f"{axis}/{key}"] = labels
-        if "linkage" in result and axis == "obs":
+        if results.TREE.is_in(result) and axis == "obs":
             found |= _dendrogram(result, key, list(labels.categories))
-    for name in _COLUMNS:
-        if name in result and result[name].dims == (axis,):
+    for name in results.columns_of(result):
+        if name in _COLUMNS:
             found[f"{axis}/{key}_{name}"] = _spread(result[name].to_numpy(), places)
-    if "eigengenes" in result:
+    if results.MODULES.is_in(result):
         rows = _places(result, "obs", names["obs"])
         found[f"obsm/X_{key}"] = _spread(result["eigengenes"].to_numpy(), rows)
-    notes = {name: result[name].to_numpy()[()] for name in _SUMMARIES if name in result}
+    small = (name for kind in results.kinds_of(result) for name in kind.notes)
+    notes = {name: result[name].to_numpy()[()] for name in small if name in result}
     if "leaf" in result.coords:
         notes["leaves"] = result["leaf"].to_numpy().astype(str).astype(object)
-    if "jaccard" in result:
+    if results.STABILITY.is_in(result):
         notes["jaccard"] = result["jaccard"].mean("replicate").to_numpy()
     return {**found, f"uns/{key}": {"params": _plain(result.attrs), **notes}}
 
