@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 from scipy import special, stats
+from scipy.cluster import hierarchy
 from scipy.sparse import csgraph
 from scipy.spatial import distance
 
@@ -133,6 +134,14 @@ def classic_pam(square, k):
         if loss(square, best) >= loss(square, medoids):
             return sorted(medoids)
         medoids = best
+
+
+def clusters(method, profiles, k):
+    """Each profile's cluster by Euclidean distance. Every variant of PAM finds plain clusters."""
+    square = matrix("euclidean", profiles)
+    if method in ("pam", "auto", "classic", "fast", "sampled"):
+        return square[classic_pam(square, k)].argmin(axis=0)
+    return hierarchy.fcluster(hierarchy.linkage(profiles, method), k, "maxclust")
 
 
 def same_partition(a, b):

@@ -99,7 +99,22 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         return tags
 
     def fit(self, X: Any, y: Any = None, weights: Any = None) -> Self:
-        """Find the medoids. `weights` gives each sample a positive weight."""
+        """Find the medoids.
+
+        Args:
+            X: Any data that `dc.distances` takes.
+            y: Ignored.
+            weights: A positive weight for each sample.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> model = dc.KMedoids(2).fit([[0], [1], [2], [10], [11], [12]])
+            >>> model.medoid_indices_
+            array([1, 4])
+        """
         table = self._table(X, reset=True, least=min(self.n_clusters, 2))
         between = self._distances(table)
         fit = pam(
@@ -122,11 +137,37 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         return self
 
     def transform(self, X: Any) -> Array:
-        """Each sample's distance to each medoid. A precomputed X is to the training samples."""
+        """Measure new samples against the medoids.
+
+        Args:
+            X: New samples. A precomputed X holds their distances to the training samples.
+
+        Returns:
+            Each sample's distance to each medoid.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> model = dc.KMedoids(2).fit([[0], [1], [2], [10], [11], [12]])
+            >>> model.transform([[3]])
+            array([[2., 8.]], dtype=float32)
+        """
         return self._reach(X)[0]
 
     def predict(self, X: Any) -> Array:
-        """The cluster of each sample's nearest medoid, or -1 for a constant profile."""
+        """Assign new samples.
+
+        Args:
+            X: New samples. A precomputed X holds their distances to the training samples.
+
+        Returns:
+            The cluster of each sample's nearest medoid, or -1 for a constant profile.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> model = dc.KMedoids(2).fit([[0], [1], [2], [10], [11], [12]])
+            >>> model.predict([[3], [9]])
+            array([0, 1])
+        """
         reach, undefined = self._reach(X)
         order = np.argsort(self.medoid_indices_)  # ties go where they went in training
         return np.where(undefined, UNASSIGNED, order[reach[:, order].argmin(axis=1)])
@@ -195,7 +236,20 @@ class Agglomerative(_Clusterer):
         self.min_size = min_size
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Build the tree and cut it."""
+        """Build the tree and cut it.
+
+        Args:
+            X: Any data that `dc.distances` takes.
+            y: Ignored.
+
+        Returns:
+            This estimator.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> dc.Agglomerative(height=5).fit([[0], [1], [10]]).n_clusters_
+            2
+        """
         tree = linkage(self._distances(self._table(X, reset=True, least=2)), method=self.method)
         k = self.n_clusters if self.height is None and self.min_size is None else None
         flat = cut(tree, k=k, height=self.height, min_size=self.min_size)

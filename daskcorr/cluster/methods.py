@@ -13,10 +13,10 @@ import xarray as xr
 from daskcorr import results
 from daskcorr.cluster import METHODS, partitions
 from daskcorr.errors import InputError, one_of, seed
-from daskcorr.pairwise.matrix import Distances, require_distances
+from daskcorr.pairwise.matrix import Distances, loaded_recipe, require_distances
 from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.pairwise.sources.base import Source
-from daskcorr.types import Array, DType, PathLike
+from daskcorr.types import Array, Block, DType, PathLike
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Problem:
     seed: int
     rng: np.random.Generator
     weights: Array | None = None
-    profiles: Any = None
+    profiles: Block | None = None
     checkpoint: PathLike | None = None
 
     def forked(self) -> "Problem":
@@ -159,7 +159,7 @@ class Method(abc.ABC):
         """All the profiles that can be compared, if their distances suit this method."""
         self.check(distances.metric, distances.is_euclidean)
         points, number = partitions.defined_profiles(distances), seed(random_state)
-        profiles = distances.loaded_recipe(self.name).table.values if self.needs_profiles else None
+        profiles = loaded_recipe(distances, self.name).table.values if self.needs_profiles else None
         rng = np.random.default_rng(number)
         return Problem(distances.source, points, number, rng, None, profiles, checkpoint)
 

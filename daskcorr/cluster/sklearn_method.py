@@ -59,13 +59,13 @@ class Clusterer(Method):
     def fit(self, problem: Problem, k: int | None) -> Fit:
         rows, firsts = problem.repeated()
         estimator = clone(self.estimator)
-        if k is not None:
+        if k is not None and self.count:
             _last(estimator).set_params(**{self.count: k})
         for name, value in estimator.get_params().items():
             if name.rpartition("__")[2] == "random_state" and value is None:
                 estimator.set_params(**{name: int(problem.rng.integers(2**31))})
         memory.require(*self.demand(len(rows), k or 1, problem.source.dtype))
-        if self.needs_profiles:
+        if problem.profiles is not None and self.needs_profiles:
             given = problem.profiles[rows]
         else:
             given = dense_arrays.full_matrix(problem.source.take(rows), "use PAM or a linkage")

@@ -130,7 +130,22 @@ class Metric:
             object.__setattr__(self, "derived", "geodesic")
 
     def between(self, a: Array, b: Array) -> Array:
-        """The tile of distances between two prepared blocks."""
+        """Compare two blocks.
+
+        Args:
+            a: Prepared profiles, one a row.
+            b: Likewise.
+
+        Returns:
+            The tile of distances, of shape (len(a), len(b)).
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> import numpy as np
+            >>> gap = dc.Metric("gap", lambda a, b: abs(a[:, None] - b).max(axis=2))
+            >>> gap.between(np.zeros((1, 2)), np.array([[3.0, 4.0]]))
+            array([[4.]])
+        """
         return self.fused(a, b) if self.fused else self.finish(self.core(a, b))
 
 

@@ -203,7 +203,7 @@ def default_metric(table: Table, axis: str) -> str:
     return "sqrt_signed_cosine" if table.is_embedding else "sqrt_signed_pearson"
 
 
-def precision(dtype: Any, default: Any) -> Array:
+def precision(dtype: Any, default: Any) -> DType:
     """The dtype of the distances."""
     if dtype is None:
         return np.dtype(default)

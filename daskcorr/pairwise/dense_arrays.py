@@ -11,8 +11,6 @@ from daskcorr.types import Array, Index
 
 # Fetching one distance from a worker takes about this long.
 _FETCH_SECONDS = 6e-9
-# Cutting a matrix into tiles takes about this long.
-_CUTTING_SECONDS = 3e-4
 
 
 def _stays(source: Source) -> bool:
@@ -36,7 +34,7 @@ def block(source: Source, rows: Index, cols: Index) -> Array:
         return source.tile(rows, cols)
     out = np.empty(shape, source.dtype)
     if source.mirrors and isinstance(rows, slice) and isinstance(cols, slice) and rows == cols:
-        _fill_symmetric(source.view(rows, cols), out, rows.start)
+        _fill_symmetric(source, out, rows.start, (rows, cols))
         return out
     return _fill(source.view(rows, cols), out)
 
@@ -61,18 +59,14 @@ def rectangle(source: Source, rows: Index, cols: Index, *, local: bool = False) 
     def fill(at: tuple[slice, slice]) -> None:
         _fill(source.view(part(rows, at[0]), part(cols, at[1])), out, at[0].start, at[1].start)
 
+    def keep(values: Array) -> None:
+        out[next(places)] = values
+
     if local:
         run(fill, grid, local=True)
     else:
         places = iter(grid)
-        run(
-            _part_of,
-            grid,
-            source,
-            rows,
-            cols,
-            consume=lambda values: np.copyto(out[next(places)], values),
-        )
+        run(_part_of, grid, source, rows, cols, consume=keep)
     return out
 
 
@@ -80,9 +74,9 @@ def _part_of(source: Source, rows: Index, cols: Index, at: tuple[slice, slice]) 
     return block(source, part(rows, at[0]), part(cols, at[1]))
 
 
-def _fill_symmetric(view: View, out: Array, origin: int = 0) -> None:
+def _fill_symmetric(source: Source, out: Array, origin: int, at: tuple[slice, slice]) -> None:
     """Write a block's part of the upper triangle, and its mirror image, to out[i - origin]."""
-    (height, width), rows, cols = view.source.tile_shape, view.rows, view.cols
+    (height, width), (rows, cols), view = source.tile_shape, at, source.view(*at)
 
     def both(down: slice, across: slice) -> None:
         tile = view.tile(_less(down, rows.start), _less(across, cols.start))
@@ -97,7 +91,7 @@ def _fill_symmetric(view: View, out: Array, origin: int = 0) -> None:
         for down in tiling.spans(min(rows.stop, across.start), height, rows.start):
             both(down, across)
         if rows.start <= across.start < rows.stop:
-            for down, beside in _triangle(view.source, across):
+            for down, beside in _triangle(source, across):
                 both(down, beside)
 
 
@@ -122,20 +116,12 @@ def full_matrix(source: Source, way_out: str, label: str = "distances") -> Array
         memory.release()
     if isinstance(source, InMemory):
         return source.matrix.copy()
-    if (
-        source.is_at_hand
-        and source.n**2 * source.pair_seconds < _CUTTING_SECONDS
-        and source.is_square
-    ):
-        out = source.tile(slice(0, source.n), slice(0, source.n))
-        squares.mirror(out)
-        return out
     if not source.mirrors:
         return rectangle(source, slice(0, shape[0]), slice(0, shape[1]))
     with task_context.staying(stays := _stays(source)):
         out, grid = squares.aligned(shape, source.dtype), sweeps.cover(source)
     if stays:
-        run(lambda at: _fill_symmetric(source.view(*at), out), grid, local=True, label=label)
+        run(_fill_symmetric, grid, source, out, 0, local=True, label=label)
         return out
     places = iter(grid)
 

@@ -20,7 +20,7 @@ from daskcorr.pairwise.sources import on_device
 from daskcorr.pairwise.sources.base import Source, count
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.pickling import Packed
-from daskcorr.types import Array, Index
+from daskcorr.types import Array, DType, Index
 
 
 class Distances:
@@ -29,11 +29,17 @@ class Distances:
     Get one from `dc.distances` or `dc.load`. It can be copied and pickled.
 
     Attributes:
+        source: Where the tiles come from.
         names: The profiles' names.
         axis: "obs" or "var".
         record: The metric, its options and the preprocessing, as plain values.
         reference_names: For queries against a reference, the names of the columns. Else None.
         recipe: The data that it is made from, for resampling features. None if that is not known.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> dc.distances([[0], [1], [5]], metric="euclidean")
+        <Distances: 3 x 3 obs by euclidean, float32, computed on demand>
     """
 
     def __init__(
@@ -101,7 +107,7 @@ class Distances:
         return self.names, self.names if self.reference_names is None else self.reference_names
 
     @property
-    def dtype(self) -> Array:
+    def dtype(self) -> DType:
         """float32 or float64."""
         return np.dtype(self.record["dtype"])
 
@@ -126,13 +132,40 @@ class Distances:
         return self.source.facts.undefined.copy()
 
     def tile(self, rows: Any, cols: Any) -> Array:
-        """The distances from `rows` to `cols`, each a slice, positions, names or a mask."""
+        """Compute a part of the matrix.
+
+        Args:
+            rows: A slice, positions, names or a mask.
+            cols: Likewise.
+
+        Returns:
+            The distances from `rows` to `cols`.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> D = dc.distances([[0], [1], [5]], metric="euclidean")
+            >>> D.tile([0], [1, 2])
+            array([[1., 5.]], dtype=float32)
+        """
         rows, cols = _selection(rows, self.names), _selection(cols, self.labels[1])
         memory.require(count(rows) * count(cols) * self.dtype.itemsize, "the tile", "ask for less")
         return dense_arrays.rectangle(self.source, rows, cols)
 
     def take(self, indices: Any) -> "Distances":
-        """The distances among the profiles at `indices`, which may repeat. Nothing is computed."""
+        """Choose some of the profiles. Nothing is computed.
+
+        Args:
+            indices: A slice, positions, names or a mask. A profile may repeat.
+
+        Returns:
+            The distances among them.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> D = dc.distances([[0], [1], [5]], metric="euclidean")
+            >>> D.take([0, 2]).shape
+            (2, 2)
+        """
         require_distances(self, "take")
         chosen = np.arange(len(self))[_selection(indices, self.names)]
         if not len(chosen):
@@ -144,33 +177,108 @@ class Distances:
         return taken
 
     def sweep(self, reducer: sweeps.Reducer) -> Array:
-        """Fold every column of the matrix with `reducer`, in parallel, holding only tiles."""
+        """Fold every column of the matrix, in parallel, holding only tiles.
+
+        Args:
+            reducer: How to fold.
+
+        Returns:
+            The reducer's results, with the columns along the last axis.
+
+        Examples:
+            >>> import numpy as np
+            >>> import daskcorr as dc
+            >>> class Furthest(dc.Reducer):
+            ...     def start(self, cols):
+            ...         return np.zeros(cols.stop - cols.start)
+            ...
+            ...     def fold(self, state, tile):
+            ...         np.maximum(state, tile.values.max(axis=0), out=state)
+            >>> dc.distances([[0], [1], [5]], metric="euclidean").sweep(Furthest())
+            array([5., 4., 5.])
+        """
         return sweeps.sweep(self.source, reducer, label="sweeping")
 
     def to_numpy(self) -> Array:
-        """The whole matrix, as a new array."""
+        """Compute the whole matrix, if it fits the memory budget.
+
+        Returns:
+            A new array.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> D = dc.distances([[0], [1], [5]], metric="euclidean")
+            >>> D.to_numpy()[0]
+            array([0., 1., 5.], dtype=float32)
+        """
         self._require_room()
         return dense_arrays.full_matrix(self.source, _USE_TILES)
 
     def to_torch(self) -> Any:
-        """The whole matrix as a tensor, which is made and left on this process's `device`."""
+        """Compute the whole matrix on this process's `device`, and leave it there.
+
+        Returns:
+            A torch tensor.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> D = dc.distances([[0], [1], [5]], metric="euclidean", device="torch-cpu")
+            >>> D.to_torch()[0]
+            tensor([0., 1., 5.])
+        """
         if not self.source.device:
             raise InputError('to_torch is for distances with a device, such as device="cuda"')
         return on_device.whole_tensor(self.source)
 
     def persist(self) -> "Distances":
-        """These distances, held in memory."""
+        """Compute the matrix once, for several uses.
+
+        Returns:
+            These distances, held in memory.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> D = dc.distances([[0], [1], [5]], metric="euclidean")
+            >>> D.persist()
+            <Distances: 3 x 3 obs by euclidean, float32, in memory>
+        """
         self._require_room()
         return self.with_source(dense_arrays.in_memory(self.source))
 
     def with_source(self, source: Source) -> "Distances":
-        """The same distances, from a source that holds them another way."""
+        """The same distances, from a source that holds them another way.
+
+        Args:
+            source: What gives the tiles.
+
+        Returns:
+            Distances with these names and this record.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> D = dc.distances([[0], [1], [5]], metric="euclidean")
+            >>> D.with_source(D.persist().source)
+            <Distances: 3 x 3 obs by euclidean, float32, in memory>
+        """
         return Distances(
             source, self.names, self.axis, self.record, self.reference_names, self.recipe
         )
 
     def to_xarray(self, *, chunks: int = 4096) -> xr.DataArray:
-        """The matrix as a Dask-backed array, with dimensions `obs_0` and `obs_1` (or `var_`)."""
+        """The matrix as a lazy array.
+
+        Args:
+            chunks: The side of a chunk.
+
+        Returns:
+            A Dask-backed array, with the dimensions `obs_0` and `obs_1`, or `var_0` and `var_1`.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> D = dc.distances([[0], [1], [5]], metric="euclidean")
+            >>> float(D.to_xarray().max().compute())
+            5.0
+        """
         import dask.array as da
 
         down, across = (tiling.spans(n, whole_number("chunks", chunks)) for n in self.shape)
@@ -185,17 +293,20 @@ class Distances:
         labels = [(f"{self.axis}_{side}", names) for side, names in enumerate(self.labels)]
         return xr.DataArray(values, coords=labels, name="distances", attrs=self.describe())
 
-    def loaded_recipe(self, user: str) -> Recipe:
-        """The data in memory, with a profile in each row, for `user`, which cannot do without."""
-        if self.recipe is None:
-            raise InputError(
-                f"{user} needs the data, and these distances are stored or precomputed; "
-                "make them with dc.distances(data)"
-            )
-        return self.recipe.loaded()
-
     def describe(self, **steps: Any) -> dict[str, Any]:
-        """The attributes of a result made from these distances by `steps`."""
+        """The attributes of a result that is made from these distances.
+
+        Args:
+            **steps: How it is made.
+
+        Returns:
+            The record, the axis, the steps and the version, as plain values.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> dc.distances([[0], [1], [5]], metric="euclidean").describe(k=2)["metric"]
+            'euclidean'
+        """
         ready = isinstance(self._source, Source)
         settled = {"metric_options": dict(self.source.facts.options)} if ready else {}
         return {**self.record, **settled, "axis": self.axis, **steps, "version": __version__}
@@ -250,6 +361,16 @@ def _chunk(source: Source, rows: slice, cols: slice) -> Array:
     if source.mirrors and rows.start > cols.start:
         return dense_arrays.block(source, cols, rows).T
     return dense_arrays.block(source, rows, cols)
+
+
+def loaded_recipe(distances: Distances, user: str) -> Recipe:
+    """The data in memory, with a profile in each row, for a `user` that cannot do without."""
+    if distances.recipe is None:
+        raise InputError(
+            f"{user} needs the data, and these distances are stored or precomputed; "
+            "make them with dc.distances(data)"
+        )
+    return distances.recipe.loaded()
 
 
 def require_distances(given: Any, function: str, *, square: bool = True) -> None:

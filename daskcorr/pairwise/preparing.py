@@ -1,7 +1,8 @@
 """From a table to prepared profiles, in memory or in scratch files."""
 
+import functools
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from daskcorr.metrics.missing import packed_flags
 from daskcorr.pairwise.routes import ON_DISK, Route
 from daskcorr.runtime import task_context, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 _CACHED_VALUES = 2**16
 
@@ -33,16 +34,20 @@ class Findings(NamedTuple):
     magnitude: Array
 
 
+# Some rows, their profiles if those were not written in place, and what was found about them.
+_Prepared = tuple[slice, Array | None, list[Findings]]
+
+
 @dataclass(frozen=True)
 class _Preparer:
     """Prepares blocks into `profiles`. Without them, each block's come back with its findings."""
 
     metric: Metric
     route: Route
-    profiles: Array
+    profiles: Array | DiskRows | None
     has_missing: bool
 
-    def __call__(self, rows: slice, block: Array) -> tuple[slice, Array, list[Findings]]:
+    def __call__(self, rows: slice, block: Block) -> _Prepared:
         out, top, found = self.profiles, rows.start, []
         if out is None:
             out, top = np.empty((block.shape[0], self.route.width), self.route.dtype), 0
@@ -54,7 +59,7 @@ class _Preparer:
             else:
                 out[top + span.start : top + span.stop] = ready
             found.append(self._findings(piece, ready))
-        return rows, None if out is self.profiles else out, found
+        return rows, None if out is self.profiles or isinstance(out, DiskRows) else out, found
 
     def _findings(self, piece: Array, ready: Array) -> Findings:
         none, metric = np.zeros(len(piece), bool), self.metric
@@ -66,12 +71,14 @@ class _Preparer:
         )
 
 
-def prepare(table: Table, axis: str, metric: Metric, route: Route) -> tuple[Array, Findings]:
+def prepare(
+    table: Table, axis: str, metric: Metric, route: Route
+) -> tuple[Array | DiskRows, Findings]:
     """The profiles along `axis`, as an array or as `DiskRows`, and what was found about them."""
     step = blocks.block_rows(route.length, is_sparse=False)
     if route.kind == ON_DISK:
         spans = table.row_spans() if axis == "obs" else tiling.spans(route.n, step)
-        profiles: Array = DiskRows(spans, route.width, route.dtype, "holding the profiles")
+        profiles: Any = DiskRows(spans, route.width, route.dtype, "holding the profiles")
     else:
         profiles = np.empty((route.n, route.width), route.dtype)
     sent_back = axis == "obs" and table.is_lazy and route.kind != ON_DISK and task_context.client()
@@ -79,7 +86,7 @@ def prepare(table: Table, axis: str, metric: Metric, route: Route) -> tuple[Arra
     preparer = _Preparer(metric, route, None if sent_back else profiles, has_missing)
     found: list[Findings] = []
 
-    def keep(result: tuple[slice, Array, list[Findings]]) -> None:
+    def keep(result: _Prepared) -> None:
         if result[1] is not None:
             profiles[result[0]] = result[1]
         found.extend(result[2])
@@ -93,19 +100,11 @@ def prepare(table: Table, axis: str, metric: Metric, route: Route) -> tuple[Arra
                 slice(max(s.start, genes.start), s.stop)
                 for s in tiling.spans(genes.stop, step, first)
             ]
-            run(
-                _prepare_genes,
-                cuts,
-                preparer,
-                panel,
-                genes.start,
-                consume=keep,
-                local=True,
-                label="preparing",
-            )
-            del panel  # before the next is read
+            own = functools.partial(_prepare_genes, preparer, panel, genes.start)
+            run(own, cuts, consume=keep, local=True, label="preparing")
+            del panel, own  # before the next is read
     return profiles, Findings(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _prepare_genes(preparer: _Preparer, panel: Array, first: int, genes: slice) -> Array:
+def _prepare_genes(preparer: _Preparer, panel: Block, first: int, genes: slice) -> _Prepared:
     return preparer(genes, panel[genes.start - first : genes.stop - first])

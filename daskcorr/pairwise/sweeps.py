@@ -36,7 +36,22 @@ class Tile(NamedTuple):
 
 
 class Reducer(abc.ABC):
-    """Folds each column of the matrix into a result, whatever the other columns hold."""
+    """Folds each column of the matrix into a result, whatever the other columns hold.
+
+    A subclass gives `start` and `fold`, and an instance goes to `Distances.sweep`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import daskcorr as dc
+        >>> class Total(dc.Reducer):
+        ...     def start(self, cols):
+        ...         return np.zeros(cols.stop - cols.start)
+        ...
+        ...     def fold(self, state, tile):
+        ...         state += tile.values.sum(axis=0)
+        >>> dc.distances([[0], [1], [5]], metric="euclidean").sweep(Total())
+        array([6., 5., 9.])
+    """
 
     @abc.abstractmethod
     def start(self, cols: slice) -> Array:

@@ -217,4 +217,6 @@ def _draw_bar(ax: Axes, name: Any, values: Array) -> list[Patch]:
         *[(-1, "others")] * bool((codes < 0).any()),
     ]
     # A leading blank, since matplotlib hides a label that starts with an underscore.
-    return [Patch(color=style.colours(at), label=f" {style.text(x, 18)}") for at, x in entries]
+    return [
+        Patch(color=tuple(style.colours(at)), label=f" {style.text(x, 18)}") for at, x in entries
+    ]

@@ -60,7 +60,7 @@ def panels(
     return found
 
 
-def colours(codes: Array) -> Array:
+def colours(codes: Array | int) -> Array:
     """Each cluster's colour, and grey for -1. Past ten they repeat."""
     codes = np.asarray(codes)
     return to_rgba_array([*PALETTE, GREY])[np.where(codes < 0, -1, codes % len(PALETTE))]
@@ -72,7 +72,7 @@ def text(name: Any, most: int = 28) -> str:
     return (name if len(name) <= most else f"{name[: most - 1]}…").replace("$", r"\$")
 
 
-def name_ticks(axis: Any, names: Iterable[Any], at: Array = None, **style: Any) -> None:
+def name_ticks(axis: Any, names: Iterable[Any], at: Array | None = None, **style: Any) -> None:
     """Label the places `at`, or 0, 1, 2 and so on; of many, only every few."""
     names = list(names)
     at, step = np.arange(len(names)) if at is None else at, -(-len(names) // MOST_TICKS) or 1

@@ -1,6 +1,6 @@
 """Dendrograms. Only the top of a tree is drawn, and nothing recurses."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -26,7 +26,7 @@ class Top(NamedTuple):
     sizes: Array
 
 
-def top_of(rows: Array, count: int, widths: Array = None) -> Top:
+def top_of(rows: Array, count: int, widths: Array | Literal[True] | None = None) -> Top:
     """The last `count` merges. Each tip is one wide, or as wide as its leaves' `widths`."""
     n = len(rows) + 1
     merges, below = np.arange(max(n - 1 - count, 0), n - 1), rows[:, :2].astype(np.intp)
@@ -49,7 +49,7 @@ def top_of(rows: Array, count: int, widths: Array = None) -> Top:
     return Top(np.array(lines).reshape(-1, 4, 2), merges, np.array(tips), places, sizes)
 
 
-def draw(ax: Axes, top: Top, colours: Array = style.INK) -> None:
+def draw(ax: Axes, top: Top, colours: Array | str = style.INK) -> None:
     """The lines of a tree, from a little below its lowest merge."""
     ax.add_collection(LineCollection(list(top.lines), colors=colours, linewidths=0.9))
     low, high = top.lines[:, 1, 1].min(), top.lines[:, 1, 1].max()

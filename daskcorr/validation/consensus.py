@@ -97,10 +97,12 @@ def scores(labels: Array, clusters: Array, seed: int) -> tuple[dict[str, float],
     if n <= EXACT_UP_TO:
         histogram, confidence = _tallied(labels, clusters)
         return {**_of_histogram(histogram), "upsilon_error": 0.0, "pac_error": 0.0}, confidence
-    rng, pooled, each = np.random.default_rng([seed, n]), 0, list[dict[str, float]]()
+    rng, each = np.random.default_rng([seed, n]), []
+    pooled = np.zeros((len(labels) + 1,) * 2, np.int64)
     for sample in np.array_split(rng.permutation(n)[: _SAMPLES * _SAMPLED].copy(), _SAMPLES):
         histogram = _tallied(labels[:, sample], clusters[sample])[0]
-        pooled, each = pooled + histogram, [*each, _of_histogram(histogram)]
+        pooled += histogram
+        each.append(_of_histogram(histogram))
     errors = {
         f"{name}_error": float(np.std([one[name] for one in each], ddof=1) / np.sqrt(_SAMPLES))
         for name in ("upsilon", "pac")

@@ -10,10 +10,10 @@ from daskcorr.cluster.methods import Problem
 from daskcorr.data.labels import column_of, in_order, titles_of
 from daskcorr.errors import InputError, listed, number, one_of, whole_number
 from daskcorr.pairwise.feature_subsets import Recipe
-from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.matrix import Distances, loaded_recipe
 from daskcorr.pairwise.sources.base import Source
 from daskcorr.store.fingerprints import digest
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 RESAMPLED = ("profiles", "features")
 DUPLICATES = ("drop", "keep")
@@ -36,7 +36,7 @@ class Draws:
     given: Array | None = None
     groups: Array | None = None
     recipe: Recipe | None = None
-    profiles: Any = None
+    profiles: Block | None = None
 
     @classmethod
     def checked(
@@ -63,7 +63,7 @@ class Draws:
                 raise InputError(
                     "groups are groups of profiles; they cannot be drawn with features"
                 )
-            recipe = distances.loaded_recipe("resampling features")
+            recipe = loaded_recipe(distances, "resampling features")
             units, least = recipe.length, recipe.least
         elif groups is not None:
             codes = _group_codes(groups, distances, points)

@@ -68,7 +68,9 @@ def multiscale(
     warn_of_constants(tree)
     shares = found.reshape(n_boot, len(sizes), -1).mean(axis=0).T
     shares, ratios = np.vstack([shares, np.ones(len(sizes))]), np.array(sizes) / length
-    fitted = results.SUPPORT.variables(**fit(shares, ratios, n_boot), frequency=shares)
+    fitted = results.SUPPORT.variables(
+        distances.axis, **fit(shares, ratios, n_boot), frequency=shares
+    )
     tree = tree.assign(fitted).assign_coords(scale=ratios)
     return tree.assign_attrs(n_boot=int(n_boot), random_state=draws.seed)
 

@@ -50,6 +50,13 @@ def win_counts(table: pd.DataFrame, *, against: str | None = None) -> pd.DataFra
     Returns:
         A row for each `method`, `metric` and `score`: `against`, `wins`, `losses`, and `p` from
         the two-sided Wilcoxon signed-rank test over the data sets.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import daskcorr as dc
+        >>> rows = {"dataset": "a", "method": "pam", "metric": ["old", "new"], "ari": [0.5, 0.7]}
+        >>> dc.win_counts(pd.DataFrame(rows)).wins.tolist()
+        [1]
     """
     if not isinstance(table, pd.DataFrame) or not {"dataset", "method", "metric"} <= set(table):
         raise InputError("win_counts takes the result of dc.compare")

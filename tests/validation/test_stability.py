@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import make_blobs
 
 import daskcorr as dc
+from daskcorr.cluster.methods import get_method
 from daskcorr.validation import consensus, multiscale, replicates
 from daskcorr.validation.draws import Draws
 from tests.containers import annotated
@@ -89,14 +90,13 @@ def test_every_node_of_a_tree_equals_the_definition(method, duplicates, rng):
 def test_subsamples_and_groups_are_drawn_as_asked(rng):
     data = annotated(rng.normal(size=(60, 5)))
     data.obs["donor"] = np.arange(60) // 6
-    matrix, points = dc.distances(data), np.arange(60)
+    matrix = dc.distances(data)
+    problem = get_method("pam").problem(matrix, 0)
 
     def counts(**options):
-        draws = Draws.checked(
-            matrix, points, n_boot=9, random_state=0, duplicates="keep", **options
-        )
+        draws = Draws.checked(matrix, problem, n_boot=9, duplicates="keep", **options)
         each = (draws.replicate(matrix.source, number) for number in range(9))
-        return np.array([np.bincount(one.points, one.counts, 60) for one in each])
+        return np.array([np.bincount(one.points, one.weights, 60) for one in each])
 
     assert (counts().sum(axis=1) == 60).all()
     assert (np.sort(counts(subsample=0.8)) == np.repeat([0, 1], [12, 48])).all()

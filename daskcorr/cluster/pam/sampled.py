@@ -16,11 +16,11 @@ from daskcorr.kernels.groups import capped_sums
 from daskcorr.kernels.medoids import nearest_two, weighted_sum
 from daskcorr.pairwise import dense_arrays
 from daskcorr.pairwise.matrix_caching import for_reuse, is_cheap
-from daskcorr.pairwise.sources.base import Held, Selection, Source, part, positions
+from daskcorr.pairwise.sources.base import Held, Source, part, positions
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.checkpoints import Journal
-from daskcorr.types import Array
+from daskcorr.types import Array, Index
 
 SOLVED = 12_000
 JUDGES = 100_000
@@ -52,7 +52,9 @@ def _finer(k: int) -> int:
     return k + k // 2 + 3
 
 
-def _drawn(n: int, weights: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _drawn(
+    n: int, weights: Array | None, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """A sample with weights that make its sums unbiased. Heavy profiles are always in it."""
     weights = np.broadcast_to(1.0, n) if weights is None else weights
     if size >= n:
@@ -73,7 +75,7 @@ def _in_spans(function: Any, source: Source, points: Array, step: int, *shared: 
     return run(_of_span, spans, *shared, local=source.is_local, label="PAM")
 
 
-def _of_span(function: Any, source: Source, everyone: Selection, *rest: Any) -> Any:
+def _of_span(function: Any, source: Source, everyone: Index, *rest: Any) -> Any:
     return function(source, positions(part(everyone, rest[-1])), *rest[:-1])
 
 
@@ -180,7 +182,7 @@ def solve(
     source: Source,
     points: Array,
     k: int,
-    weights: Array,
+    weights: Array | None,
     rng: np.random.Generator,
     journal: Journal,
 ) -> tuple[Array, Array, float]:

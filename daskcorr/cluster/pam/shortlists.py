@@ -18,7 +18,7 @@ def swap_optimal(
     k: int,
     weights: Array,
     rng: np.random.Generator,
-    start: Array = None,
+    start: Array | None = None,
     journal: Journal | None = None,
 ) -> Medoids:
     """Swap within a shortlist until it is spent, then sweep all candidates for the next one."""

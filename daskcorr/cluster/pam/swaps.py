@@ -52,7 +52,7 @@ class Medoids:
         kernels.apply_changes(table, block, lines, 0, slots, terms)
         return table
 
-    def swept(self, source: Source, points: Array, table: Array, since: State) -> Array:
+    def swept(self, source: Source, points: Array, table: Array | None, since: State) -> Array:
         """The swap table of all of `source`, given the `table` of an earlier state."""
         changed, slots, terms = self._changes(since, sweeps.BAND)
         if len(changed) > _REDO_SHARE * len(points) and table is not None:

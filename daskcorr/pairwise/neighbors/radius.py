@@ -25,16 +25,8 @@ def within(source: Source, radius: float) -> tuple[Array, Array, Array]:
         found.extend(more)
 
     require_room(source, radius)
-    grid = sweeps.cover(source)
-    run(
-        _edges_of_block,
-        grid,
-        source,
-        radius,
-        consume=keep,
-        label="neighbours",
-        local=source.is_local,
-    )
+    grid, local = sweeps.cover(source), source.is_local
+    run(_edges_of_block, grid, source, radius, consume=keep, label="neighbours", local=local)
     rows, cols, values = map(np.concatenate, zip(*found, strict=True))
     found.clear()
     order = np.lexsort((cols, rows))

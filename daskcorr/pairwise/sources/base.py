@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -22,6 +22,10 @@ def count(selection: Index) -> int:
     return int(selection.stop - selection.start) if isinstance(selection, slice) else len(selection)
 
 
+@overload
+def part(selection: slice, span: slice) -> slice: ...
+@overload
+def part(selection: Index, span: Index) -> Index: ...
 def part(selection: Index, span: Index) -> Index:
     """`selection[span]`, which stays a slice if both are."""
     if not isinstance(selection, slice):
@@ -196,6 +200,7 @@ class InMemory(Source):
 
 class _InPlace(View):
     source: InMemory
+    cols: slice
 
     def window(self, down: slice) -> tuple[Array, Array, int]:
         return self.source.matrix, positions(part(self.rows, down)), self.cols.start

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 
+from daskcorr.data.scratch_rows import DiskRows
 from daskcorr.metrics import Metric, magnitudes
 from daskcorr.pairwise.routes import COPIES_IN_A_TILE, Route
 from daskcorr.pairwise.sources.base import (
@@ -26,12 +27,12 @@ class Computed(Source):
     is_computed = True
 
     def __init__(
-        self, metric: Metric, profiles: Array, route: Route, facts: Facts, dtype: DType
+        self, metric: Metric, profiles: Array | DiskRows, route: Route, facts: Facts, dtype: DType
     ) -> None:
         super().__init__(facts, dtype)
         self.metric, self.profiles, self.pair_seconds = metric, profiles, route.pair_seconds
         self.scatters_well = isinstance(profiles, np.ndarray)
-        self.resident_bytes = profiles.nbytes if self.scatters_well else 0
+        self.resident_bytes = profiles.nbytes if isinstance(profiles, np.ndarray) else 0
         each = COPIES_IN_A_TILE * route.row_bytes * (3 if metric.allows_missing else 1)
         wanted = min(route.n * each, max(1024 * each, _LARGEST_GATHER))
         # The most profiles that a task holds at once, on each side of a tile.
@@ -49,7 +50,7 @@ class Computed(Source):
 
     def rows(self, chosen: Index) -> Array:
         """Some prepared profiles."""
-        if self.scatters_well and not isinstance(chosen, slice):
+        if isinstance(self.profiles, np.ndarray) and not isinstance(chosen, slice):
             return self.profiles.take(chosen, axis=0)  # faster than indexing, and frees the GIL
         return self.profiles[chosen]
 
@@ -64,11 +65,11 @@ class Computed(Source):
     def view(self, rows: Index, cols: Index) -> View:
         return _Gathered(self, rows, cols)
 
-    def _has_room_for(self, chosen: Array) -> bool:
-        return memory.fits(4 * len(chosen) * self.profiles.shape[1] * self.profiles.dtype.itemsize)
+    def _has_room_for(self, rows: int) -> bool:
+        return memory.fits(4 * rows * self.profiles.shape[1] * self.profiles.dtype.itemsize)
 
     def in_reach(self) -> Source:
-        if self.scatters_well or not self._has_room_for(range(self.n)):
+        if self.scatters_well or not self._has_room_for(self.n):
             return self
         twin = copy.copy(self)
         twin.profiles, twin.scatters_well = self.profiles[slice(0, self.n)], True
@@ -76,14 +77,14 @@ class Computed(Source):
         return twin
 
     def holding(self, chosen: Array) -> Source:
-        if self.scatters_well or not self._has_room_for(chosen):
+        if not isinstance(self.profiles, DiskRows) or not self._has_room_for(len(chosen)):
             return self
         twin = copy.copy(self)
         twin.profiles = self.profiles.holding(chosen)
         return twin
 
     def compact(self, chosen: Array) -> Source:
-        if not self._has_room_for(chosen):
+        if not self._has_room_for(len(chosen)):
             return self.take(chosen)
         sample = copy.copy(self)
         Source.__init__(sample, self.take(chosen).facts, self.dtype)

@@ -36,8 +36,8 @@ class Grouped(Source):
         groups: Array,
         *,
         greatest: bool = False,
-        weights: Array = None,
-        scatter: Array = None,
+        weights: Array | None = None,
+        scatter: Array | None = None,
     ) -> None:
         self.members: Index = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
         self.sizes = np.bincount(groups[self.members])
@@ -51,13 +51,9 @@ class Grouped(Source):
         self.weights = (
             np.repeat(1 / self.sizes, self.sizes) if weights is None else weights[self.members]
         )
-        self.how = (
-            kernels.GREATEST
-            if greatest
-            else kernels.SUM
-            if scatter is None
-            else kernels.SUM_OF_SQUARES
-        )
+        summed = kernels.SUM if scatter is None else kernels.SUM_OF_SQUARES
+        # How members' distances are reduced along one side, and those results along the other.
+        self.how, self.again = (kernels.GREATEST,) * 2 if greatest else (summed, kernels.SUM)
         self.like(whole)
         self.pair_seconds *= 1.5 * (len(self.members) / self.n) ** 2
         self.tile_shape = (whole.tile_shape[0] // 2 if self.device else 384,) * 2
@@ -71,7 +67,8 @@ class Grouped(Source):
     def arrange(self) -> None:
         """Put each group's profiles side by side, which pays before a whole sweep."""
         if self.is_computed:
-            self.whole, self.members = self.whole.compact(self.members), slice(0, len(self.members))
+            self.whole = self.whole.compact(positions(self.members))
+            self.members = slice(0, self.whole.n)
 
     def _members(self, chosen: Index) -> tuple[Index, Array, Array]:
         """The profiles of the `chosen` groups, the place of each one's group, and their weights."""
@@ -92,13 +89,10 @@ class Grouped(Source):
     def _crosswise(self, rows: Index, cols: Index) -> Array:
         """The tile of `cols` by `rows`. It is quickest when the `rows` are the fewer."""
         down, across = positions(rows), positions(cols)
-        (p, row_of, row_weights), (q, col_of, col_weights) = (
-            self._members(rows),
-            self._members(cols),
-        )
+        p, row_of, row_weights = self._members(rows)
+        q, col_of, col_weights = self._members(cols)
         view = self.whole.view(p, q) if self.is_computed else View(self.whole, p, q)
         out = np.zeros((len(across), len(down)))
-        again = kernels.GREATEST if self.how == kernels.GREATEST else kernels.SUM
         # With few rows, wider tiles spread the cost of each call.
         wider = min(max(self.height // len(row_of), 1), 16) if self.is_computed else 1
         for some in tiling.spans(len(col_of), self.width * wider):
@@ -113,7 +107,7 @@ class Grouped(Source):
                         self.how, partial, values, lines, 0, row_of[band], row_weights[band]
                     )
             lines, partial = np.arange(tiling.size(some)), squares.transposed(partial)
-            kernels.reduce_rows(again, out, partial, lines, 0, col_of[some], col_weights[some])
+            kernels.reduce_rows(self.again, out, partial, lines, 0, col_of[some], col_weights[some])
         tile = self._closed(out, across[:, None], down)
         zero_diagonal(tile, cols, rows)
         return tile
@@ -123,7 +117,6 @@ class Grouped(Source):
 
         (p, row_of, row_weights), (q, col_of, col_weights) = map(self._members, (rows, cols))
         down, across, out = positions(rows), positions(cols), None
-        again = kernels.GREATEST if self.how == kernels.GREATEST else kernels.SUM
         for some in tiling.spans(len(col_of), self.width):
             partial = None
             for band in tiling.spans(len(row_of), self.height):
@@ -133,12 +126,12 @@ class Grouped(Source):
                 folds.reduce_rows(self.how, partial, values, row_of[band], row_weights[band])
             assert partial is not None
             out = folds.zeros((len(across), len(down)), partial) if out is None else out
-            folds.reduce_rows(again, out, partial.T, col_of[some], col_weights[some])
+            folds.reduce_rows(self.again, out, partial.T, col_of[some], col_weights[some])
         assert out is not None
         means = self._of_means(out.T, down[:, None], across, lambda x: devices.beside(out, x))
         return folds.zero_where_same(means.to(values.dtype).contiguous(), down, across)
 
-    def _of_means(self, means: Array, first: Array, second: Array, like: Any = np.asarray) -> Array:
+    def _of_means(self, means: Any, first: Array, second: Array, like: Any = np.asarray) -> Any:
         """Ward's distances from mean squares, in an array or a tensor. Others stay as they are."""
         if self.spread is None:
             return means
@@ -163,17 +156,15 @@ class Grouped(Source):
     def _entries(self, rows: Array, cols: Array) -> Array:
         """A few row groups share each tile, which has a line for every member of their partners."""
         is_first = np.r_[True, rows[1:] != rows[:-1]]
-        (p, _, row_weights), (q, entry_of, col_weights) = (
-            self._members(rows[is_first]),
-            self._members(cols),
-        )
+        p, _, row_weights = self._members(rows[is_first])
+        q, entry_of, col_weights = self._members(cols)
         edges = np.r_[0, np.cumsum(self.sizes[rows[is_first]])]
         owner, means = (np.cumsum(is_first) - 1)[entry_of], np.zeros(len(rows))
-        for lanes in tiling.spans(len(p), _LANES):
+        for lanes in tiling.spans(count(p), _LANES):
             groups = np.searchsorted(edges, [lanes.start, lanes.stop - 1], "right") - [1, 0]
             start, stop = np.searchsorted(owner, groups)
             for lines in tiling.spans(stop, 4096, start):
-                values = self.whole.tile(q[lines], p[lanes])
+                values = self.whole.tile(part(q, lines), part(p, lanes))
                 own = edges, owner[lines], lanes.start
                 kernels.reduce_entries(
                     self.how,

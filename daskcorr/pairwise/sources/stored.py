@@ -47,11 +47,11 @@ class Chunks:
         return Chunks, (self.path, None, self.seal)
 
     @functools.cached_property
-    def expected(self) -> Array:
+    def expected(self) -> Array | None:
         """Each chunk's checksum when the store was finished, or None if it is not."""
         return self._checksums()
 
-    def _checksums(self) -> Array:
+    def _checksums(self) -> Array | None:
         found = None
         if (stores.read_mark(self.path) or {}).get("complete"):
             found = stores.read_variable(stores.group(self.path), self.path, _SUMS).to_numpy()
@@ -110,7 +110,7 @@ class Chunks:
 
     def has_strangers(self) -> bool:
         """Whether a finished store has a sound chunk that is none of those that were written."""
-        known = set(self.expected.ravel().tolist())
+        known = set(np.ravel(self.expected).tolist())
         for i, j in self.present():
             with contextlib.suppress(*stores.READ_FAULTS):
                 if self.checksum(i, j) not in known:
@@ -148,8 +148,10 @@ class Stored(Source):
                 values = self.chunks.read(i, j)[lines][:, entries]
                 if values.shape == tile.shape:
                     return np.ascontiguousarray(values)
-                scattered = not isinstance(down, slice) and not isinstance(across, slice)
-                tile[np.ix_(down, across) if scattered else (down, across)] = values
+                if isinstance(down, slice) or isinstance(across, slice):
+                    tile[down, across] = values
+                else:
+                    tile[np.ix_(down, across)] = values
         return tile
 
     @property
@@ -238,22 +240,14 @@ def _keeps_old(draft: drafts.Draft, source: Source) -> bool:
 
 def _write_chunks(source: Source, root: Any, path: Path) -> None:
     chunks = Chunks(path)
-    grid_of_tasks = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)
+    grid = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)
     checksums = np.zeros(chunks.array.cdata_shape, np.uint32)
 
     def keep(written: Mapping[tuple[int, int], int]) -> None:
         for at, checksum in written.items():
             checksums[at] = checksum
 
-    run(
-        _write_block,
-        grid_of_tasks,
-        source,
-        chunks,
-        consume=keep,
-        label="writing",
-        local=source.is_local,
-    )
+    run(_write_block, grid, source, chunks, consume=keep, label="writing", local=source.is_local)
     if not np.array_equal(chunks.expected, checksums):
         root.attrs[stores.MARK] = {**root.attrs[stores.MARK], "complete": False}
         stores.write_variables(root, {_SUMS: xr.Variable(("chunk_row", "chunk_col"), checksums)})

@@ -18,7 +18,7 @@ from daskcorr.pairwise.routes import SPARSE_UP_TO, Route
 from daskcorr.pairwise.sources.base import Facts, Source, count, part, zero_diagonal
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array, DType, Index
+from daskcorr.types import Array, Block, DType, Index, Sparse
 
 # Cells added at a time. It is fixed, so that sums do not depend on the blocks or the budget.
 _STRETCH = 1024
@@ -86,7 +86,7 @@ class Streamed(Source):
         exact, first = self._dense_pass(part(rows, i), part(cols, j), False), tile[np.ix_(i, j)]
         tile[np.ix_(i, j)] = np.where(np.isnan(first), exact, first)
 
-    def _selected(self, rows: Index, cols: Index, same: bool) -> Iterator[list[Array]]:
+    def _selected(self, rows: Index, cols: Index, same: bool) -> Iterator[list[Block]]:
         for block in self.reader:
             yield [blocks.columns(genes, block) for genes in ([rows] if same else [rows, cols])]
 
@@ -125,11 +125,11 @@ class Streamed(Source):
             return self.stream.affine(self.moments[genes])
         return np.zeros(count(genes)), np.zeros(count(genes)), np.ones(count(genes))
 
-    def _prepared(self, values: Array, span: slice, *affine: Array) -> Array:
+    def _prepared(self, values: Block, span: slice, *affine: Array) -> Array:
         """The columns `span` of a stretch, one gene a row."""
         ready, left = np.empty((values.shape[0], tiling.size(span)), self.working), span.start
-        if sparse.issparse(values):
-            values, left = blocks.columns(span, values).toarray(), 0
+        if not isinstance(values, np.ndarray):
+            values, left = blocks.dense(blocks.columns(span, values)), 0
         shift, residue, factor = (step[span] for step in affine)
         columns.rescaled(values, left, shift, residue, factor, ready)
         return squares.transposed(ready)
@@ -162,22 +162,20 @@ class Streamed(Source):
         return tile
 
 
-def _distinct(selection: Index) -> tuple[Index, Array]:
+def _distinct(selection: Index) -> tuple[Index, Index]:
     """The selection ascending and without repeats, and how to get the original back from that."""
-    return (
-        (selection, slice(None))
-        if isinstance(selection, slice)
-        else np.unique(selection, return_inverse=True)
-    )
+    if isinstance(selection, slice):
+        return selection, slice(None)
+    return np.unique(selection, return_inverse=True)
 
 
-def _join(waiting: list[list[Array]]) -> list[Array]:
+def _join(waiting: list[list[Block]]) -> list[Block]:
     return [blocks.joined(side) for side in zip(*waiting, strict=True)]
 
 
-def _stretches(selected: Iterator[list[Array]]) -> Iterator[list[Array]]:
+def _stretches(selected: Iterator[list[Block]]) -> Iterator[list[Block]]:
     """The same cells in runs of `_STRETCH`."""
-    waiting: list[list[Array]] = []
+    waiting: list[list[Block]] = []
     for sides in selected:
         waiting.append(sides)
         if (cells := sum(one[0].shape[0] for one in waiting)) >= _STRETCH:
@@ -188,9 +186,9 @@ def _stretches(selected: Iterator[list[Array]]) -> Iterator[list[Array]]:
         yield _join(waiting)
 
 
-def _grouped(selected: Iterator[list[Array]], nbytes: int) -> Iterator[list[Array]]:
+def _grouped(selected: Iterator[list[Block]], nbytes: int) -> Iterator[list[Sparse]]:
     """The same cells in groups of about `nbytes`: each group costs a walk over all the sums."""
-    waiting: list[list[Array]] = []
+    waiting: list[list[Block]] = []
     for sides in selected:
         waiting.append(
             [side if sparse.issparse(side) else sparse.csr_matrix(side) for side in sides]
@@ -210,7 +208,7 @@ def ranked(table: Table) -> Table:
     return Table(blocks.as_block(next(panels)), table.read_obs, table.var)
 
 
-def _ranked_panel(genes: Array) -> Array:
+def _ranked_panel(genes: Sparse) -> Sparse:
     genes, cells = blocks.as_block(genes), genes.shape[1]
     if not genes.data.all():
         genes = genes.copy()
