@@ -34,7 +34,7 @@ class Problem:
     seed: int
     rng: np.random.Generator
     weights: Array | None = None
-    profiles: Block | None = None
+    profiles: "Block | None" = None
     checkpoint: PathLike | None = None
 
     def forked(self) -> "Problem":
@@ -80,6 +80,7 @@ class Method(abc.ABC):
 
     Attributes:
         name: What `method=` calls it.
+        title: What a message calls it.
         needs_k: Whether it must be told the number of clusters.
         is_exact: Whether it places every point, in no more clusters than it is told.
         is_tree: Whether it has a `tree`, whose nodes the bootstrap can score.
@@ -93,7 +94,7 @@ class Method(abc.ABC):
     result_bytes = 0
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name = self.title = name
 
     def __repr__(self) -> str:
         """All that tells it from another method. Checkpoints go by this."""
@@ -119,7 +120,7 @@ class Method(abc.ABC):
     def check_k(self, k: int | None) -> None:
         """Refuse a k, or the lack of one, that it cannot work with."""
         if k is None and self.needs_k:
-            raise InputError(f"{self.name} needs k clusters; give k")
+            raise InputError(f"{self.title} needs k clusters; give k")
 
     def fit_each(self, problem: Problem, ks: Sequence[Any]) -> Iterator[Fit]:
         """`fit` for each of `ks`."""

@@ -144,7 +144,7 @@ class Clustering:
         if self._method.is_adaptable:
             return []
         nbytes = self._method.most_bytes(data.shape[0], self._k, data.dtype)
-        what = f"{self._method.name} with k = {self._k} on the samples that pass the filters"
+        what = f"{self._method.title} with k = {self._k} on the samples that pass the filters"
         return [Need(nbytes, what, "use a smaller k", is_adaptable=True)]
 
     def _bootstrap(self, data: Any) -> list[Need]:

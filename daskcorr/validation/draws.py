@@ -36,7 +36,7 @@ class Draws:
     given: Array | None = None
     groups: Array | None = None
     recipe: Recipe | None = None
-    profiles: Block | None = None
+    profiles: "Block | None" = None
 
     @classmethod
     def checked(

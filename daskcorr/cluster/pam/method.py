@@ -92,6 +92,9 @@ def _checked_weights(weights: Array) -> Array:
 class Pam(Method):
     """Partitioning around medoids. "pam" and "auto" choose among the variants."""
 
+    def __init__(self, name: str) -> None:
+        self.name, self.title = name, "PAM"
+
     @property
     def words(self) -> str:
         how = {"sampled": ", with swaps judged on a sample", "fast": ", from a random start"}
