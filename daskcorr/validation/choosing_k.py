@@ -91,8 +91,9 @@ def choose_k(
     found = scatter.scores(source, points, labels, sample_size, random_state, squares=True)
     within, overall, counts = found.within.sum(axis=1), found.overall.sum(axis=1), np.array(ks)
     ratio = np.divide(overall - within, within, out=np.full(len(ks), np.inf), where=within > 0)
+    made = np.array([int(each.max()) + 1 for each in labels])
     curves = {
-        "calinski_harabasz": ratio * (n - counts) / (counts - 1),
+        "calinski_harabasz": ratio * (n - made) / (made - 1),
         "silhouette": found.widths.mean(axis=1),
         "silhouette_error": scatter.standard_error(found.widths, n),
         "smallest": np.array([np.bincount(each).min() for each in labels]),
