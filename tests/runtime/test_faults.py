@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+import time
 from pathlib import Path
 
 import anndata as ad
@@ -115,6 +116,9 @@ def test_workers_come_and_go(fault, job, inputs, check, tmp_path, monkeypatch):
     def strike(client):
         if fault == "late":
             return workers.cluster.scale(2)
+        # A nanny gives up on a worker that dies before it has reported its start.
+        while any(n.process.status.name != "running" for n in workers.cluster.workers.values()):
+            time.sleep(0.05)
         pids = client.run(os.getpid)
         holders = {address for address, keys in client.has_what().items() if keys}
         for address in pids if fault == "all_replaced" else sorted(holders or pids)[:1]:
