@@ -16,7 +16,7 @@ _FETCH_SECONDS = 6e-9
 def _stays(source: Source) -> bool:
     """Whether this process would have tiles sooner by making them than by fetching them."""
     is_quick = source.pair_seconds < _FETCH_SECONDS * task_context.threads() and not source.device
-    return source.is_local or not task_context.client() or (is_quick and source.is_computed)
+    return source.is_local or not task_context.is_sent() or (is_quick and source.is_computed)
 
 
 def _fill(view: View, out: Array, top: int = 0, left: int = 0) -> Array:

@@ -72,6 +72,11 @@ def is_sent() -> bool:
     return _may_leave() and (bool(cluster.active_client()) or dask_settings.copies())
 
 
+def is_on_plain_threads() -> bool:
+    """Whether tasks would go to threads that nobody watches, so it may pay to make none."""
+    return not (is_sent() or dask_settings.is_watched())
+
+
 def staying(stays: bool = True) -> contextlib.AbstractContextManager[None]:
     """Keep work on this process's threads: many short steps would wait on a cluster."""
     return _marked(stays=stays or getattr(_here, "stays", False))

@@ -165,7 +165,7 @@ def _run(
     features = 0 if drawn is None else blocks.nbytes(drawn)
     needed = replicate_bytes(method, source.n, k, source.dtype, features)
     resident = source.nbytes if isinstance(source, InMemory) else source.resident_bytes
-    is_serial = pairs * max(pair, 2e-9) < _WORTH_THREADS and not task_context.client()
+    is_serial = pairs * max(pair, 2e-9) < _WORTH_THREADS and task_context.is_on_plain_threads()
     turns = None if is_serial else room(method, needed, resident)
     with task_context.as_task(memory.configured()) if is_serial else contextlib.nullcontext():
         run(_batch_in_turn, batches, turns, source, outcome, draws, consume=keep)
