@@ -13,6 +13,7 @@ import xarray as xr
 from dask.task_spec import Task, TaskRef
 
 from daskcorr import __version__
+from daskcorr.data.row_readers import lazy_array
 from daskcorr.errors import InputError, whole_number
 from daskcorr.pairwise import dense_arrays, sweeps
 from daskcorr.pairwise.feature_subsets import Recipe
@@ -279,17 +280,14 @@ class Distances:
             >>> float(D.to_xarray().max().compute())
             5.0
         """
-        import dask.array as da
-
         down, across = (tiling.spans(n, whole_number("chunks", chunks)) for n in self.shape)
-        name, origin = (f"{role}-{uuid.uuid4().hex}" for role in ("distances", "source"))
         if task_context.client():
             _ = self.source  # on a cluster the data is read by all workers, not by one task
-        graph: dict[Any, Any] = {origin: Task(origin, partial(_source_of, self._source))}
-        for i, j in np.ndindex(len(down), len(across)):
-            graph[name, i, j] = Task((name, i, j), _chunk, TaskRef(origin), down[i], across[j])
-        sizes = tuple(tuple(map(tiling.size, spans)) for spans in (down, across))
-        values = da.Array(graph, name, sizes, dtype=self.dtype)
+        origin = f"source-{uuid.uuid4().hex}"
+        graph = {origin: Task(origin, partial(_source_of, self._source))}
+        calls = [(_chunk, TaskRef(origin), rows, cols) for rows in down for cols in across]
+        sizes = [list(map(tiling.size, spans)) for spans in (down, across)]
+        values = lazy_array("distances", calls, sizes, np.empty((0, 0), self.dtype), graph)
         labels = [(f"{self.axis}_{side}", names) for side, names in enumerate(self.labels)]
         return xr.DataArray(values, coords=labels, name="distances", attrs=self.describe())
 

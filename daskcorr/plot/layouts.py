@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from daskcorr.data.labels import class_codes
 from daskcorr.data.table import Table
-from daskcorr.data.table_caching import accessible, staged
+from daskcorr.data.table_caching import staged
 from daskcorr.formats.channels import as_channels, with_rows
 from daskcorr.pairwise.building import distances
 from daskcorr.plot import style
@@ -28,7 +28,7 @@ def _row_bytes(tables: list[Table]) -> int:
 
 def _images_of(igtd: Any, tables: list[Table], rows: Array) -> Array:
     """The first channel of some rows' images."""
-    few = [with_rows(accessible(staged(one, load=False), 2**40), rows).loaded() for one in tables]
+    few = [with_rows(staged(one, load=False), rows).loaded() for one in tables]
     return igtd.transform(few)[:, 0]
 
 

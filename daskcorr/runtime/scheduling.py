@@ -139,8 +139,8 @@ def _on_processes(job: _Job, *, is_streamed: bool) -> None:
 
 def _in_process(job: _Job) -> None:
     """Tasks deliver their own results, so the scheduler holds none."""
-    budget = memory.configured()
-    share = None if budget is None else budget // task_context.threads()
+    count, budget = task_context.threads(), memory.configured()
+    share = None if budget is None else budget // count
     early: dict[int, Any] = {}
     lock, due = threading.Lock(), 0
 
@@ -154,8 +154,28 @@ def _in_process(job: _Job) -> None:
                 job.deliver(early.pop(due))
                 due += 1
 
+    get = get_here if task_context.in_task() else dask_settings.sharing_get()
+    if job.graph is None and not dask_settings.is_watched():
+        return _from_a_queue(task, job.items, job.keys()[:count], get)
     # Dask starts independent tasks in the reverse order of their keys, compared as text.
     pairs = enumerate(zip(job.keys()[::-1], job.nodes(), strict=True))
     tasks = {key: Task(key, task, position, node) for position, (key, node) in pairs}
-    get = get_here if task_context.in_task() else dask_settings.sharing_get()
     get(with_persisted({**job.graph, **tasks}) if job.graph else tasks, list(tasks))
+    return None
+
+
+def _from_a_queue(
+    task: Callable[[int, Any], None], items: Sequence[Any], keys: list[Any], get: dask_settings.Get
+) -> None:
+    """A few Dask tasks share the items: between two tasks, a thread would wait for the caller."""
+    waiting = list(enumerate(items))
+    queue = iter(waiting)
+
+    def work() -> None:
+        for position, item in queue:
+            task(position, item)
+
+    try:
+        get({key: Task(key, work) for key in keys}, keys)
+    finally:
+        waiting.clear()  # a failure or an interrupt stops the other threads too

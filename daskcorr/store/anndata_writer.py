@@ -127,7 +127,7 @@ def _scan(table: Table, key: str, consume: Callable[[Array], None]) -> None:
     elif table.runs:
         run(_rows, table.row_spans(), table.runs, consume=consume, label=key)
     elif not table.is_lazy:
-        values = table.values.tocsr() if table.is_sparse else table.values
+        values = table.by_rows()
         for rows in table.row_spans():
             consume(blocks.row_range(values, rows))
     else:
