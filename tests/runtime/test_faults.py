@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-import time
 from pathlib import Path
 
 import anndata as ad
