@@ -73,6 +73,12 @@ def test_a_matrix_left_on_the_device(device, rng):
     np.testing.assert_allclose(found, dc.distances(values).to_numpy(), atol=2e-5)
 
 
+def test_whole_numbers_that_tie_stay_tied(device, rng):
+    values = rng.integers(0, 9, (300, 7))
+    ours, plain = (dc.distances(values, metric="euclidean", device=d) for d in (device, None))
+    assert len(np.unique(ours.to_numpy())) == len(np.unique(plain.to_numpy()))
+
+
 def test_neighbours_with_ties(device, scheduler, rng):
     values, queries = rng.integers(0, 5, (2_300, 3)), rng.integers(0, 5, (70, 3))
     for options in ({"data": values}, {"data": queries, "reference": values}):

@@ -110,8 +110,14 @@ def kendall(
     return _formed(1 - (tau if signed else tau.abs_()), form, alpha)
 
 
+def _middle(a: Tensor) -> Tensor:
+    """The medians of a few rows. Unlike a mean, they leave whole numbers whole, and ties tied."""
+    few = a[:: len(a) // 128 + 1]
+    return few.sort(dim=0).values[len(few) // 2]
+
+
 def _squares(a: Tensor, b: Tensor) -> Tensor:
-    centre = a.mean(dim=0)
+    centre = _middle(a)
     x, y = a - centre, b - centre
     both = x.square().sum(dim=1)[:, None] + y.square().sum(dim=1)
     squares = _products(x, y).mul_(-2).add_(both)
