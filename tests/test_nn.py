@@ -234,9 +234,23 @@ def test_the_paired_test_widens_the_plain_one_for_overlapping_folds(rng):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_training_on_a_gpu(rng):
+def test_training_on_a_gpu(scheduler, rng):
     scores = dc.nn.cross_validate(classes(rng), label="kind", device="cuda", **QUICK)
     assert scores["accuracy"].mean() > 0.9
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("kinds", [2, 3])
+def test_a_model_from_a_gpu_runs_on_the_processor(kinds, rng, tmp_path):
+    data = classes(rng, kinds=kinds)
+    model = dc.nn.IGTDClassifier(max_epochs=12, device="cuda").fit(data, label="kind")
+    assert model.score(data, "kind") > 0.9
+    dc.save(model, tmp_path / "model.zarr")
+    loaded, values = dc.load(tmp_path / "model.zarr"), data.drop(columns="kind")
+    assert loaded.device == "cpu"
+    np.testing.assert_allclose(loaded.predict_proba(values), model.predict_proba(values), atol=2e-3)
+    ours, theirs = (one.saliency(values)["saliency"] for one in (model, loaded))
+    np.testing.assert_allclose(ours, theirs, atol=0.05 * float(theirs.max()))
 
 
 def test_the_optimiser_is_torchs_adamw_on_a_plateau(rng):
