@@ -47,10 +47,15 @@ def users_tasks() -> int:
     frame = inspect.currentframe()  # Dask's threaded scheduler leaves no other sign
     while frame and frame.f_code is not execute_task.__code__:
         frame = frame.f_back
-    # What the user gave to the pool directly must not wait for that pool either.
-    pool = dask_settings.chosen()
-    is_pools = isinstance(pool, ThreadPoolExecutor) and threading.current_thread() in pool._threads
-    return dask_settings.width() if frame or is_pools else 0
+    return dask_settings.width() if frame or _is_pools_thread() else 0
+
+
+def _is_pools_thread() -> bool:
+    """What the user gave to Dask's pool directly must not wait for that pool either."""
+    if not isinstance(pool := dask_settings.chosen(), ThreadPoolExecutor):
+        return False
+    # By name, since a pool lists a thread only after it has begun to work.
+    return threading.current_thread().name.startswith(f"{pool._thread_name_prefix}_")
 
 
 def task_budget() -> int | None:
