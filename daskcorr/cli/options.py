@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from daskcorr.presets import PRESETS
+from daskcorr.cli import preprocessing_flags
 from daskcorr.runtime.locations import located
 
 Command = Callable[..., None]
@@ -118,28 +118,7 @@ resampling = group(
     flag("--groups", help="A column, such as the donor, whose groups are drawn whole."),
 )
 
-preprocessing = group(
-    "preprocessing",
-    flag(
-        "--preset",
-        type=click.Choice(list(PRESETS)),
-        help="The usual steps for raw counts; the flags below change them.",
-    ),
-    flag("--min-genes", type=click.IntRange(min=0), help="Drop samples with fewer genes."),
-    flag("--max-genes", type=COUNT, help="Drop samples with more genes."),
-    flag("--min-counts", type=float, help="Drop samples with a lower total."),
-    flag("--min-cells", type=click.IntRange(min=0), help="Drop genes seen in fewer samples."),
-    flag("--min-mean", type=float, help="Drop genes with a lower mean."),
-    flag("--min-variance", type=float, help="Drop genes with a lower variance."),
-    flag("--target-sum", type=float, help="Scale each sample to this total."),
-    flag("--log1p", is_flag=True, help="Take log(1 + x)."),
-    flag("--n-top-genes", type=COUNT, help="Keep this many variable genes."),
-    flag("--impute", is_flag=True, help="Fill likely dropouts by scImpute."),
-    flag("--impute-groups", type=COUNT, help="The groups of cells to impute within (5)."),
-    flag("--scale", is_flag=True, help="Standardise each gene."),
-    flag("--max-value", type=float, help="Clip standardised values to this size."),
-    flag("--n-pcs", type=COUNT, help="Keep this many principal components."),
-)
+preprocessing = group("preprocessing", *preprocessing_flags.FLAGS)
 
 _METRIC = (
     flag("--metric", help="See `daskcorr metrics`. The default suits the axis."),
