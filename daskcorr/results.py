@@ -50,6 +50,8 @@ MEDOIDS = Kind(
     notes=("medoid_names",),
     key="pam",
 )
+# What `assign` needs: the clusters' centres, the metric and the preprocessing, as one scalar.
+CENTRES = Kind({"fitted_state": ()})
 TREE = Kind({"linkage": ("merge", "field"), "leaves": ("leaf",)}, notes=("linkage",))
 SILHOUETTE = Kind({"silhouette": (AXIS,)})
 KNOWN_LABELS = Kind({"label": (AXIS,)})

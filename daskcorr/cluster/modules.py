@@ -20,7 +20,7 @@ from daskcorr.metrics import Metric
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.preprocessing.components import principal_components
-from daskcorr.preprocessing.steps import Projection
+from daskcorr.preprocessing.operations import Projection
 from daskcorr.runtime import memory
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.types import Array, PathLike

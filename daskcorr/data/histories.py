@@ -1,32 +1,87 @@
-"""The record of a table's preprocessing as flat arrays by name, for stores."""
+"""The fingerprint in a record of preprocessing, by which later edits of the output are noticed.
 
-import json
-from collections.abc import Mapping
+For each sample it has a weighted sum, which shows any edit while all the genes are there, and a few
+single values, which serve once genes are dropped. Both are found by name, so order does not matter.
+It covers all samples in memory, but only a few blocks of lazy ones, so that it costs no pass.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
+import dask
 import numpy as np
+import pandas as pd
 
+from daskcorr.data import blocks
+from daskcorr.data.names import is_unnamed
+from daskcorr.data.table import Table
+from daskcorr.runtime import tiling
+from daskcorr.runtime.lazy_values import computed
 from daskcorr.types import Array
 
-
-def flattened(history: Mapping[str, Any], prefix: str = "steps.") -> dict[str, Array]:
-    """The arrays, under names that start with `prefix`."""
-    if not history:
-        return {}
-    options = {key: np.asarray(value).item() for key, value in history["options"].items()}
-    return {
-        f"{prefix}options": np.array([json.dumps(options)], object),
-        **{prefix + key: x for key, x in history.items() if isinstance(x, np.ndarray)},
-        **flattened(history.get("earlier", {}), f"{prefix}earlier."),
-    }
+_FINGERPRINT = "fingerprint"
+_LAZY_BLOCKS = 4
+_SINGLE_VALUES = 4
 
 
-def restored(arrays: Mapping[str, Array], prefix: str = "steps.") -> dict[str, Any]:
-    """The history that was `flattened` into these arrays, if any."""
-    if f"{prefix}options" not in arrays:
-        return {}
-    split = ((name.rpartition("."), values) for name, values in arrays.items())
-    history = {key: values for (owner, dot, key), values in split if owner + dot == prefix}
-    earlier = restored(arrays, f"{prefix}earlier.")
-    history["options"] = json.loads(history["options"][0])
-    return history | ({"earlier": earlier} if earlier else {})
+def fingerprinted(table: Table) -> dict[str, Any]:
+    """The table's history, for output that leaves the package and may be edited."""
+    if not table.history or _FINGERPRINT in table.history:
+        return dict(table.history)
+    genes = _keys(table.var_names)
+    samples, values = map(np.concatenate, zip(*_marks(table, genes), strict=True))
+    return {**table.history, _FINGERPRINT: {"genes": genes, "samples": samples, "values": values}}
+
+
+def checked(table: Table) -> dict[str, Any]:
+    """The table's history, with `edited` in place of the fingerprint wherever that can tell."""
+    history = dict(table.history)
+    recorded = history.pop(_FINGERPRINT, {})
+    # A concatenation keeps only those entries of `uns` that its parts share.
+    if recorded.keys() < {"genes", "samples", "values"} or is_unnamed(table.obs_names):
+        return history
+    known, expected = pd.Index(recorded["samples"]), recorded["values"]
+    slack = 1e-5 * np.abs(expected).max(axis=0)  # float32 is no edit of float64
+    for samples, values in _marks(table, recorded["genes"], known):
+        at = known.get_indexer(samples)
+        is_compared = (at >= 0)[:, None] & ~np.isnan(values)
+        if (is_compared & (np.abs(values - expected[at]) > slack)).any():
+            return history | {"edited": True}
+        if is_compared.any():
+            history["edited"] = False
+    return history
+
+
+def _keys(names: pd.Index) -> Array:
+    return pd.util.hash_array(np.asarray(names.astype(str), object), categorize=False)
+
+
+def _marks(
+    table: Table, genes: Array, known: pd.Index | None = None
+) -> Iterator[tuple[Array, Array]]:
+    """By blocks, the samples' keys, and their sums and single values: NaN for a lack of `genes`."""
+    own = pd.Index(_keys(table.var_names))
+    places = own.get_indexer(genes)
+    weights = np.where(own.isin(genes), 1 + own.to_numpy() % 997 / 997, 0)
+    for names, block in _sampled(table, known):
+        samples = _keys(names)
+        draws = samples[:, None] >> np.arange(_SINGLE_VALUES, dtype=np.uint64) * 8
+        columns = places[draws % len(genes)]
+        singles = blocks.dense(block[np.arange(len(samples))[:, None], columns])
+        sums = block @ weights if places.min() >= 0 else np.full(len(samples), np.nan)
+        yield samples, np.column_stack([sums, np.where(columns < 0, np.nan, singles)])
+
+
+def _sampled(table: Table, known: pd.Index | None) -> Iterator[tuple[pd.Index, Array]]:
+    """Names and blocks. If they are lazy, a few that are far apart and have `known` samples."""
+    names, spans = table.obs_names, table.row_spans()
+    if table.is_lazy:
+        spans = tiling.spans(len(names), min(spans[0].stop, max(table.values.chunks[0])))
+        if known is not None:
+            spans = [span for span in spans if known.get_indexer(_keys(names[span])).max() >= 0]
+        spans = spans[:: 1 + len(spans) // (_LAZY_BLOCKS + 1)][:_LAZY_BLOCKS]
+        found = computed(dask.delayed([table.values[span] for span in spans]))
+    else:
+        values = table.values.tocsr() if table.is_sparse else table.values
+        found = (blocks.row_range(values, span) for span in spans)
+    return zip((names[span] for span in spans), map(blocks.as_block, found), strict=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from daskcorr.formats.channels import Channels
 from daskcorr.nn import images, linear, ordering
-from daskcorr.presets import widest
+from daskcorr.preprocessing.demands import fills_zeros, widest
 
 # For each sample: its class as a code and as given, its group, and its rows in the folds.
 SAMPLE_BYTES = 60
@@ -18,7 +18,7 @@ def of_a_fold(
     """What one thread takes: two windows of rows, or else the linear control's features."""
     (n, genes), first = tables[0].shape, tables[0]
     width = min(widest(steps, genes), n_features or genes) * len(tables)
-    is_sparse = first.is_sparse and not {"scale", "n_pcs", "impute"} & steps.keys()
+    is_sparse = first.is_sparse and not fills_zeros(steps)
     filled = min(first.nbytes / (4 * math.prod(first.shape)), 1) if is_sparse else 1
     rows = min(n, max(ordering.WINDOW_VALUES // width, ordering.LEAST_WINDOW))
     windows = rows * (images.ROW_BYTES + images.VALUE_BYTES * width * filled)

@@ -1,6 +1,5 @@
 """`dc.save` and `dc.load`. Stores hold arrays and JSON only, so loading one runs no code."""
 
-import importlib
 from typing import Any
 
 import pandas as pd
@@ -10,6 +9,7 @@ from daskcorr.errors import InputError, whole_number
 from daskcorr.igtd import tensors
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.sources import stored
+from daskcorr.persistence import estimators, migration
 from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.locations import located
 from daskcorr.store import columns, datasets, guard, stores
@@ -19,10 +19,25 @@ from daskcorr.types import PathLike
 def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | None = None) -> None:
     """Write distances, a result, a table of scores or a fitted estimator to a zarr store.
 
-    A store of the same job is resumed. Any other of ours, or one that was edited, is refused unless
-    `overwrite`, and nothing that daskcorr did not write is ever deleted. What `load` could not give
-    back as it is, is refused. `chunks` is the side of a matrix's chunks: 1,024, or less under a
-    small memory budget.
+    A store of the same job is resumed. What `load` could not give back as it is, is refused.
+
+    Args:
+        thing: `Distances`, a Dataset, DataArray or DataFrame, or a fitted estimator.
+        path: A folder, or the URL of one in an object store.
+        overwrite: Replace another store of ours, or one that was edited. Nothing that daskcorr
+            did not write is ever deleted.
+        chunks: The side of a matrix's chunks: 1,024, or less under a small memory budget.
+
+    Returns:
+        Nothing. The store is whole once this returns.
+
+    Examples:
+        >>> import tempfile
+        >>> import daskcorr as dc
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     dc.save(dc.distances([[0, 0], [3, 4]], metric="euclidean"), f"{folder}/d.zarr")
+        ...     dc.load(f"{folder}/d.zarr").shape
+        (2, 2)
     """
     path = located(path)
     if isinstance(thing, Distances):
@@ -39,9 +54,25 @@ def save(thing: Any, path: PathLike, *, overwrite: bool = False, chunks: int | N
 
 
 def load(path: PathLike) -> Any:
-    """What `save` wrote. A matrix stays on disk, and is read tile by tile."""
+    """Read what `save` or a command wrote, in this release or an earlier one.
+
+    Args:
+        path: The store.
+
+    Returns:
+        What was saved. A matrix stays on disk, and is read tile by tile.
+
+    Examples:
+        >>> import tempfile
+        >>> import daskcorr as dc
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     dc.save(dc.Preprocessor(scale=True).fit([[1], [3]]), f"{folder}/steps.zarr")
+        ...     dc.load(f"{folder}/steps.zarr").mean_
+        array([2.])
+    """
     path = located(path)
-    kind = stores.finished_mark(path)["kind"]
+    mark = stores.finished_mark(path)
+    kind = mark["kind"]
     with stores.naming(path):
         if kind == stored.KIND:
             return Distances(*stored.read_matrix(path))
@@ -50,15 +81,13 @@ def load(path: PathLike) -> Any:
         if kind == "table":
             return columns.to_frame(datasets.read(path))
         dataset = datasets.decoded(datasets.read(path))
+        if mark["format"] == 1:
+            dataset = migration.from_format_1(dataset, kind)
         if kind == "array":
             array = dataset[next(iter(dataset.data_vars))]
             array.name = dataset.attrs.get("name", array.name)
             return array
-        return dataset if kind == "dataset" else _estimators().from_dataset(dataset, kind)
-
-
-def _estimators() -> Any:
-    return importlib.import_module("daskcorr.persistence.estimators")  # scikit-learn is slow
+        return dataset if kind == "dataset" else estimators.from_dataset(dataset)
 
 
 def _as_dataset(thing: Any) -> tuple[xr.Dataset, str]:
@@ -72,8 +101,8 @@ def _as_dataset(thing: Any) -> tuple[xr.Dataset, str]:
         ), "array"
     if isinstance(thing, pd.DataFrame):
         return columns.of_frame(thing), "table"
-    if type(thing).__name__ in _estimators().KINDS:
-        return datasets.encoded(_estimators().to_dataset(thing)), type(thing).__name__
+    if type(thing).__name__ in estimators.KINDS:
+        return datasets.encoded(estimators.to_dataset(thing)), type(thing).__name__
     raise InputError(
         f"cannot save a {type(thing).__name__}; only distances, results and fitted estimators"
     )

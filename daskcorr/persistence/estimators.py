@@ -1,19 +1,15 @@
-"""A fitted estimator as a Dataset: its options as JSON, and its fitted attributes as arrays.
-
-An estimator held by another is stored alongside, with its arrays under its name and a dot.
-"""
+"""A fitted estimator as a Dataset: its options as JSON, and its fitted attributes as arrays."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 import daskcorr
 from daskcorr.data.names import as_names
-from daskcorr.errors import InputError, StoreError
+from daskcorr.errors import StoreError
+from daskcorr.store import datasets, states
 
 # Only these are ever made from a store.
 KINDS = ("Agglomerative", "IGTD", "IGTDClassifier", "KMedoids", "Preprocessor")
@@ -23,49 +19,37 @@ _NOT_STORED = ("device",)
 
 def to_dataset(estimator: Any) -> xr.Dataset:
     """The estimator's whole state."""
+    from sklearn.utils.validation import check_is_fitted  # slow to import
+
     check_is_fitted(estimator)
-    arrays: dict[str, Any] = {}
-    attrs = _described(estimator, "", arrays)
-    return xr.Dataset(arrays, attrs={**attrs, "version": daskcorr.__version__})
+    plain, arrays = states.split(_state_of(estimator))
+    attrs = {"state": plain, "version": daskcorr.__version__}
+    return xr.Dataset(datasets.as_variables(arrays), attrs=attrs)
 
 
-def _described(estimator: Any, prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
-    plain, names, parts = dict[str, Any](), [], {}
-    for key, value in vars(estimator).items():
-        if isinstance(value, np.ndarray | pd.Index) and key.endswith("_"):
-            dims = [f"{prefix}{key}{axis}" for axis in range(value.ndim)]
-            arrays[prefix + key] = dims, np.asarray(value)
-            names += [key] * isinstance(value, pd.Index)
-        elif isinstance(value, BaseEstimator) and type(value).__name__ in KINDS:
-            parts[key] = {
-                "kind": type(value).__name__,
-                **_described(value, f"{prefix}{key}.", arrays),
-            }
-        elif isinstance(value, dict):
-            plain[key] = {name: np.asarray(item).tolist() for name, item in value.items()}
-        elif key not in _NOT_STORED:
-            plain[key] = np.asarray(value).tolist()
-            if value is not None and np.asarray(value).dtype == object:
-                raise InputError(f"{key} cannot be stored; register it, and give it by name")
-    return {"state": plain, "names": names, **({"parts": parts} if parts else {})}
+def _state_of(estimator: Any) -> dict[str, Any]:
+    """Its attributes, with its `kind` and a list of those that are `names`."""
+    state = {key: value for key, value in vars(estimator).items() if key not in _NOT_STORED}
+    names = [key for key, value in state.items() if isinstance(value, pd.Index)]
+    state |= {key: np.asarray(state[key]) for key in names}
+    state |= {key: _state_of(x) for key, x in state.items() if type(x).__name__ in KINDS}
+    return {"kind": type(estimator).__name__, "names": names, **state}
 
 
-def from_dataset(dataset: xr.Dataset, kind: str) -> Any:
+def from_dataset(dataset: xr.Dataset) -> Any:
     """The estimator that `to_dataset` described."""
-    return _rebuilt({"kind": kind, **dataset.attrs}, "", dataset)
+    arrays = {str(name): variable.to_numpy() for name, variable in dataset.items()}
+    return _rebuilt(**states.joined(dataset.attrs["state"], arrays))
 
 
-def _rebuilt(record: dict[str, Any], prefix: str, dataset: xr.Dataset) -> Any:
-    if (kind := record["kind"]) not in KINDS:
+def _rebuilt(kind: str, names: list[str], **state: Any) -> Any:
+    if kind not in KINDS:
         raise StoreError(f"the store holds a {kind}, which this daskcorr does not know; upgrade")
     estimator = getattr(daskcorr.nn if kind == "IGTDClassifier" else daskcorr, kind)()
-    state = vars(estimator)
-    for key, value in record["state"].items():
-        state[key] = tuple(value) if isinstance(value, list) else value
-    for name, variable in dataset.data_vars.items():
-        owner, dot, key = str(name).rpartition(".")
-        if owner + dot == prefix:
-            state[key] = as_names(variable.data) if key in record["names"] else variable.to_numpy()
-    for key, part in record.get("parts", {}).items():
-        state[key] = _rebuilt(part, f"{prefix}{key}.", dataset)
+    for key, value in state.items():
+        if key in names:
+            value = as_names(value)
+        elif isinstance(value, dict) and "names" in value:
+            value = _rebuilt(**value)
+        vars(estimator)[key] = tuple(value) if isinstance(value, list) else value
     return estimator

@@ -22,7 +22,7 @@ from daskcorr.pairwise.building import default_metric, precision
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.planning.plan import FEWER_SAMPLES, Need, Plan
 from daskcorr.preprocessing import demands
-from daskcorr.presets import widest
+from daskcorr.preprocessing.filters import CellFilter
 from daskcorr.runtime import memory, task_context
 from daskcorr.types import Array
 
@@ -32,7 +32,7 @@ _ROUTES = {
     routes.SUMMARISED: "One pass over the cells gives all that is needed of each gene.",
     routes.STREAMED: "Cells are streamed in blocks, once for each panel of genes, and never held.",
 }
-_FILTERS = {"min_genes", "max_genes", "min_counts"}
+_FILTERS = CellFilter.__dataclass_fields__.keys()
 _COPIES_OF_A_BLOCK = 3
 _COPIES_OF_A_TILE = 3
 _TILE = 1024, 384
@@ -231,8 +231,8 @@ class Stored:
 
 def _after(table: Table, steps: Mapping[str, Any]) -> Table:
     """A table of the shape and size that preprocessing would give."""
-    width = widest(steps, table.shape[1])
-    is_dense = bool({"scale", "n_pcs", "impute"} & steps.keys())
+    width = demands.widest(steps, table.shape[1])
+    is_dense = demands.fills_zeros(steps)
     like = _like((table.shape[0], width), table, dense=is_dense)
     return replace(like, is_embedding=table.is_embedding or "n_pcs" in steps)
 

@@ -14,15 +14,64 @@ from daskcorr.data.moments import Moments
 from daskcorr.data.table import Table
 from daskcorr.errors import InputError
 from daskcorr.kernels.sparse import add_products
-from daskcorr.preprocessing import demands
 from daskcorr.preprocessing.demands import FEWER_GENES
-from daskcorr.preprocessing.steps import Projection, pieces
+from daskcorr.preprocessing.operations import Projection, pieces
+from daskcorr.preprocessing.steps import Step, Training
 from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.types import Array
 
+_USUAL = 50
 _SPARSE_BELOW = 0.18
 _PANEL = 4096  # OpenBLAS can crash on one very large product of a matrix with itself
+
+
+class Components(Step):
+    """Replaces the genes by principal components."""
+
+    n_pcs: int | str
+    words = {"n_pcs": "the first {} principal components were kept"}
+    fills_zeros = True
+
+    def fit(self, data: Training) -> dict[str, Any]:
+        match data.pending:
+            case [Projection() as scaling]:  # left pending, it lets sparse data stay sparse
+                table = data.table
+            case _:
+                table, scaling = data.settled(), Projection()
+        n, genes = table.shape
+        count = min(_USUAL, genes, max(n - 1, 1)) if self.n_pcs == "auto" else int(self.n_pcs)
+        found = principal_components(table, scaling, data.moments(table), count)
+        return dict(zip(("centre", "components", "explained_variance"), found, strict=True))
+
+    def operation(self) -> Projection:
+        return Projection(centre=self.fitted["centre"], components=self.fitted["components"])
+
+    def describe(self) -> list[str]:
+        count = f"{_USUAL} (or all)" if self.n_pcs == "auto" else self.n_pcs
+        return [self.words["n_pcs"].format(count)]
+
+    def width(self, genes: int) -> int:
+        return min(genes, _USUAL if self.n_pcs == "auto" else int(self.n_pcs))
+
+    def demand(self, n: int, genes: int, *, least: bool) -> tuple[str, int, int]:
+        threads = 1 if least else _threads(n, genes)
+        # Threads seldom all hold a finished sum beside the one that they are making.
+        return "PCA", _needed_bytes(n, genes, (threads + 1) / 2), threads
+
+    def seconds(self, n: int, genes: int) -> float:
+        return 3e-11 * n * genes * min(genes, n)
+
+
+def _needed_bytes(n: int, genes: int, threads: float = 1) -> int:
+    """The sums of products and two copies for each thread, or else all the data."""
+    return int((2 * threads + 1) * 8 * genes**2) if genes <= n else 8 * n * (genes + 2 * n)
+
+
+def _threads(n: int, genes: int) -> int:
+    """On how many threads the sums of products fit the budget."""
+    counts = range(task_context.threads(), 1, -1)
+    return next((t for t in counts if memory.fits(_needed_bytes(n, genes, t), local=True)), 1)
 
 
 @dataclass
@@ -46,7 +95,7 @@ def principal_components(
             f"n_pcs is {count}, but {n:,} samples of {genes:,} genes have at most "
             f"{min(n - 1, genes):,} principal components"
         )
-    memory.require(demands.components_bytes(n, genes), "PCA", FEWER_GENES)
+    memory.require(_needed_bytes(n, genes), "PCA", FEWER_GENES)
     if genes <= n:
         # Something near the mean is taken off first, so that the sums of products do not cancel.
         density, is_steady = moments.nonzero.mean() / n, moments.mean**2 > 1e6 * moments.variance
@@ -74,7 +123,7 @@ def principal_components(
 
 def _total(table: Table, function: Callable[..., _Sums], *shared: Any) -> _Sums:
     """The sums of all blocks, on as many threads as there is room for."""
-    threads = demands.components_threads(*table.shape)
+    threads = _threads(*table.shape)
     is_fewer = threads < task_context.threads()
     with dask.config.set(num_workers=threads) if is_fewer else contextlib.nullcontext():
         return table.total(function, *shared, label="PCA")

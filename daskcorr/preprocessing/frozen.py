@@ -1,5 +1,6 @@
 """Bringing new data to where training data was, whichever of the steps it has had already."""
 
+from daskcorr.data import histories
 from daskcorr.data.names import is_unnamed
 from daskcorr.data.table import Table
 from daskcorr.errors import InputError
@@ -8,20 +9,33 @@ from daskcorr.preprocessing.preprocessor import Preprocessor
 
 def steps_of(table: Table) -> Preprocessor | None:
     """The fitted steps that a table has been through, if any."""
-    return Preprocessor.from_history(table.history) if table.history else None
+    return Preprocessor.from_history(histories.checked(table)) if table.history else None
 
 
 def still_needed(table: Table, steps: Preprocessor | None) -> list[Preprocessor]:
     """Those of `steps`, and of the ones before them, that the table has not been through."""
+    if steps is None or (not table.history and _is_only_output(table, steps)):
+        return []
     had, needed = steps_of(table), list[Preprocessor]()
-    if steps is None or (had is None and _is_only_output(table, steps)):
-        return needed
     while steps and not (had and had.history()["id"] == steps.history()["id"]):
         needed, steps = [steps, *needed], steps.earlier_
     if had and steps is None:
         raise InputError(
             "the data was preprocessed by other steps than the training data, or by a new fit of "
             "them; give it raw, and the fitted steps will be applied"
+        )
+    if any(step.edited_ for step in needed) or (
+        had and steps and steps.edited_ and had.edited_ is False
+    ):
+        raise InputError(
+            "the training data's X was changed after its preprocessing, and that change cannot be "
+            "repeated on this data; fit again on the Preprocessor's own output, or delete "
+            'uns["daskcorr"], fit again, and prepare new data in the same way yourself'
+        )
+    if had and steps and had.edited_ and not steps.edited_:
+        raise InputError(
+            "the data's X was changed after its preprocessing, and the training data's was not; "
+            "give it raw, and the fitted steps will be applied"
         )
     return needed
 

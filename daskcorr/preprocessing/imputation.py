@@ -1,6 +1,7 @@
 """scImpute (Li and Li 2018), fitted once so that it treats each cell alone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,23 +12,50 @@ from daskcorr.data import blocks
 from daskcorr.data.table import Table
 from daskcorr.data.table_caching import chosen_rows
 from daskcorr.errors import InputError
-from daskcorr.preprocessing import demands
-from daskcorr.preprocessing.steps import pieces
-from daskcorr.runtime import memory
+from daskcorr.preprocessing.demands import FEWER_GENES
+from daskcorr.preprocessing.operations import Notes, Operation, pieces
+from daskcorr.preprocessing.steps import Step, Training
+from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
-GROUPS = 5
-_SAMPLE, _DONORS, _DIMENSIONS = 5_000, 256, 20
+_GROUPS, _SAMPLE, _DONORS, _DIMENSIONS = 5, 5_000, 256, 20
 _ROUNDS, _SHARPEST = 30, 20.0
 # A gene seen in fewer of a group's cells is off there, and its zeros are true.
 _LEAST_SEEN = 0.05
 _OFFSET = 0.01  # the method's log(count + 1.01), which a gamma can hold
 
 
+class Imputation(Step):
+    """Fills the likely dropouts of logged data."""
+
+    impute_groups: int | None
+    words = {"impute": "dropouts were imputed by the scImpute method (Li and Li 2018)"}
+    fills_zeros = is_costly = True
+
+    def fit(self, data: Training) -> dict[str, Any]:
+        if data.has_negatives or not data.is_logged:
+            raise InputError("imputing needs logged counts; add log1p=True (--log1p)")
+        imputer = Imputer.fitted(data.settled(), self.impute_groups or _GROUPS)
+        return {f"impute_{name}": values for name, values in vars(imputer).items()}
+
+    def operation(self) -> "Imputer":
+        return Imputer(*(self.fitted[f"impute_{name}"] for name in Imputer.__match_args__))
+
+    def demand(self, n: int, genes: int, *, least: bool) -> tuple[str, int, int]:
+        return "imputing", _needed_bytes(n, genes), task_context.threads()
+
+    def seconds(self, n: int, genes: int) -> float:
+        return 3e-3 * n
+
+
+def _needed_bytes(n: int, genes: int) -> int:
+    return 80 * min(n, _SAMPLE) * genes
+
+
 @dataclass(frozen=True)
-class Imputer:
+class Imputer(Operation):
     """A cell's group is the highest of `cell @ directions + offsets`.
 
     `mixtures[group]` has rows of each gene's dropout rate, the gamma's shape and rate, and the
@@ -40,6 +68,7 @@ class Imputer:
     mixtures: Array
     donors: Array
     homes: Array
+    fills_zeros = True
 
     @classmethod
     def fitted(cls, table: Table, groups: int) -> "Imputer":
@@ -50,8 +79,8 @@ class Imputer:
         (n, genes), rng = table.shape, np.random.default_rng(0)
         if groups > n / 3:
             raise InputError(f"{n:,} samples are too few for {groups} groups; lower impute_groups")
-        memory.require(demands.imputing_bytes(n, genes), "imputing", demands.FEWER_GENES)
-        cells = chosen_rows(table, rng.permutation(n)[: demands.IMPUTED_FROM]).astype(np.float64)
+        memory.require(_needed_bytes(n, genes), "imputing", FEWER_GENES)
+        cells = chosen_rows(table, rng.permutation(n)[:_SAMPLE]).astype(np.float64)
         centre = cells.mean(axis=0)
         with serial_blas():
             axes = randomized_svd(cells - centre, min(_DIMENSIONS, *cells.shape), random_state=0)[2]
@@ -73,7 +102,7 @@ class Imputer:
             flags[groups == group] = (_dropout(values, *mixture) > 0.5) & (values < mixture[3])
         return groups, flags
 
-    def __call__(self, block: Array) -> Array:
+    def apply(self, block: Array, obs: Notes) -> Array:
         result = np.array(blocks.dense(block))
         with serial_blas():
             for rows in pieces(block):

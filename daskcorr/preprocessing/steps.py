@@ -1,129 +1,110 @@
-"""The fitted steps, as a plain function of one block of samples."""
+"""What a preprocessing step is, and the walk that fits a list of them.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+To add a step, subclass `Step` in a file of this package and list it in `registry.STEPS`.
+"""
+
+import functools
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from daskcorr.data import blocks
-from daskcorr.kernels import cores, counts
-from daskcorr.runtime import tiling
-from daskcorr.types import Array
+from daskcorr.data.moments import gene_moments
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import kept_for_passes
+from daskcorr.preprocessing.operations import Operation, applied, fused
+from daskcorr.preprocessing.registry import STEPS
 
-_DENSE_VALUES = 2**21
+# No expression value is this large after a logarithm.
+LOGGED_BELOW = 50
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The steps that keep zeros: normalise over the columns `counted`, take `kept`, and log.
+class Step(Operation):
+    """One step. Its options are its attributes, and `fitted` holds what all the steps learnt.
 
-    None means all columns.
+    A step overrides only what applies to it. It treats blocks in `apply`, unless it gives another
+    `operation`, one that fuses with its neighbours.
+
+    Attributes:
+        words: For each option that is on, a clause of the report's methods.
+        lowest: The least value that the data may hold.
+        is_logged: Whether the output is on a logarithmic scale; None if it is as the input was.
+        is_costly: Whether the output is worth keeping, in place of making it again for each pass.
     """
 
-    counted: Array = None
-    target_sum: float | None = None
-    kept: Array = None
-    log1p: bool = False
+    words: ClassVar[Mapping[str, str]]
+    lowest: ClassVar[float] = -np.inf
+    is_logged: ClassVar[bool | None] = None
+    is_costly: ClassVar[bool] = False
 
-    def __call__(self, block: Array) -> Array:
-        if self.kept is None and self.target_sum is None and not self.log1p:
-            return block
-        factors = np.ones(block.shape[0])
-        if self.target_sum is not None:
-            totals = row_sums(block, self.counted)
-            factors = self.target_sum / np.where(totals == 0, 1, totals)
-        if sparse.issparse(block):
-            block = self._of_sparse(block, factors)
-        else:
-            block = block.copy() if self.kept is None else blocks.columns(self.kept, block)
-            block *= factors[:, None]
-        if self.log1p:
-            np.log1p(blocks.stored_values(block), out=blocks.stored_values(block))
-        return block
+    def __init__(self, options: Mapping[str, Any], fitted: Mapping[str, Any]) -> None:
+        vars(self).update(options)
+        self.fitted = fitted
 
-    def _of_sparse(self, block: Array, factors: Array) -> Array:
-        kept = np.arange(block.shape[1]) if self.kept is None else self.kept
-        targets = np.full(block.shape[1], -1, np.int32)
-        targets[kept] = np.arange(len(kept))
-        parts = counts.selected(blocks.parts(block), targets, factors)
-        found = sparse.csr_matrix(parts, (block.shape[0], len(kept)))
-        if (kept[1:] < kept[:-1]).any():
-            found.sort_indices()
-        found.has_canonical_format = True
-        return found
+    def fit(self, data: "Training") -> dict[str, Any]:
+        """Arrays or numbers by name. All are saved, and `mean` becomes `Preprocessor.mean_`."""
+        return {}
 
+    def operation(self) -> Operation:
+        """What the fitted step does to a block."""
+        return self
 
-def row_sums(block: Array, counted: Array = None) -> Array:
-    """Each sample's total in float64, over the columns `counted` or over all."""
-    if not sparse.issparse(block):
-        return (block if counted is None else block.take(counted, 1)).sum(1, dtype=np.float64)
-    flags = np.zeros(0 if counted is None else block.shape[1], np.float32)
-    flags[counted] = 1
-    return counts.totals(blocks.parts(block), flags)
+    def describe(self) -> list[str]:
+        """Its clauses of the report's methods."""
+        return [words.format(x) for name, words in self.words.items() if (x := vars(self)[name])]
+
+    def width(self, genes: int) -> int:
+        """The most columns that it makes of this many."""
+        return genes
+
+    def demand(self, n: int, genes: int, *, least: bool) -> tuple[str, int, int] | None:
+        """If it needs more than blocks: a name, bytes and threads, at `least` or in fact."""
+        return None
+
+    def seconds(self, n: int, genes: int) -> float:
+        """Rough processor time beyond that of reading."""
+        return 0
 
 
-@dataclass(frozen=True)
-class Projection:
-    """The steps that fill zeros in: scale, clip, and PCA. Each is skipped while it is None."""
-
-    mean: Array = None
-    sd: Array = None
-    max_value: float | None = None
-    centre: Array = None
-    components: Array = None
-
-    def __call__(self, block: Array) -> Array:
-        if self.mean is None and self.components is None:
-            return block
-        width = block.shape[1] if self.components is None else len(self.components)
-        result = np.empty((block.shape[0], width), block.dtype)
-        if self.components is not None and sparse.issparse(block):
-            block, zero = self.above_zero(block)
-            start = np.einsum("cg,g", self.components, zero - self.centre)
-            counts.projected(blocks.parts(block), self.components.T.copy(), start, result)
-            return result
-        loadings = None if self.components is None else np.ascontiguousarray(self.components)
-        for rows in pieces(block):
-            values = self.scaled(blocks.row_range(block, rows))
-            if self.components is not None:
-                # Unlike BLAS, this gives a sample the same bits in any block.
-                values = cores.pair_sums(cores.PRODUCTS, values - self.centre, loadings)
-            result[rows] = values
-        return result
-
-    def scaled(self, block: Array) -> Array:
-        """A block as a new float64 array, standardised if that step is on."""
-        values = blocks.dense(block).astype(np.float64)
-        if self.mean is not None:
-            values -= self.mean
-            values /= self.sd
-        if self.max_value is not None:
-            np.clip(values, -self.max_value, self.max_value, out=values)
-        return values
-
-    def above_zero(self, block: Array) -> tuple[Array, Array]:
-        """`scaled` of a sparse block, as a sparse one plus a row that every sample has."""
-        zero = self.scaled(np.zeros(block.shape[1]))
-        if self.mean is None:
-            return block.astype(np.float64), zero
-        scaling, limit = np.array([self.mean, self.sd, zero]), float(self.max_value or np.inf)
-        data = counts.above_zero(block.data, block.indices, scaling, limit)
-        return sparse.csr_matrix((data, block.indices, block.indptr), block.shape), zero
+def steps_for(options: Mapping[str, Any], fitted: Mapping[str, Any]) -> list[Step]:
+    """The steps that these options turn on, in their order."""
+    steps = []
+    for place, own in STEPS.items():
+        values = {option.name: options.get(option.name) for option in own}
+        if any(values.values()):
+            module, _, name = f"{__package__}.{place}".rpartition(".")
+            steps.append(getattr(importlib.import_module(module), name)(values, fitted))
+    return steps
 
 
-def pieces(block: Array) -> list[slice]:
-    """Rows few enough to be made dense at once."""
-    return tiling.spans(block.shape[0], max(1, _DENSE_VALUES // block.shape[1]))
+class Training:
+    """The data as a step meets it: `table` after the `pending` operations of earlier steps.
 
+    They wait so that they can be fused with later ones, and share their passes. A step that keeps
+    few genes says how many `entries` are not 0, and those are then kept for the later passes.
+    """
 
-@dataclass(frozen=True)
-class Chain:
-    """Functions of a block, one after the other."""
+    def __init__(self, table: Table) -> None:
+        self.table, self.pending = table, list[Operation]()
+        self.entries: int | None = None
+        self.has_negatives = table.survey.low < 0
+        self.is_logged = table.survey.high <= LOGGED_BELOW
+        self.moments = functools.lru_cache(1)(gene_moments)  # scaling and PCA share that pass
 
-    steps: tuple[Callable[[Array], Array], ...]
+    def settled(self, *, keep: bool = False) -> Table:
+        """The table with nothing pending."""
+        if self.pending:
+            table = applied(self.pending, self.table, self.entries)
+            self.table = kept_for_passes(table) if keep or self.entries is not None else table
+            self.pending, self.entries = [], None
+        return self.table
 
-    def __call__(self, block: Array) -> Array:
-        for step in self.steps:
-            block = step(block)
-        return block
+    def walk(self, steps: Sequence[Step], fitted: dict[str, Any]) -> None:
+        """Fit each step on the output of those before it, and add what it learns to `fitted`."""
+        for step in steps:
+            fitted |= step.fit(self)
+            self.pending = fused([*self.pending, step.operation()])
+            self.is_logged = self.is_logged if step.is_logged is None else step.is_logged
+            if step.is_costly:
+                self.settled(keep=True)

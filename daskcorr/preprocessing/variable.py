@@ -1,45 +1,62 @@
 """Highly variable genes, by the dispersion that scanpy calls the "seurat" flavour."""
 
+import functools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskcorr.data.moments import Moments, gene_moments
-from daskcorr.data.table import Table
 from daskcorr.errors import InputError
-from daskcorr.preprocessing.steps import Chain, Selection
+from daskcorr.preprocessing.operations import Selection, var_after
+from daskcorr.preprocessing.steps import Step, Training
 from daskcorr.types import Array
 
-# No expression value is this large after a logarithm.
-LOGGED_BELOW = 50
 _BINS = 20
 
 
-def chosen(
-    table: Table, steps: Selection, count: int, limits: tuple[float, float]
-) -> tuple[Array, int]:
-    """The `count` columns after `steps` that vary most for their mean, and their non-zero entries.
+class VariableGenes(Step):
+    """Keeps the genes that vary most for their mean."""
 
-    `limits` are the table's least and greatest value.
-    """
-    if limits[0] < 0:  # log ratios and scaled values have no dispersion
-        moments = gene_moments(table, steps)
-        scores = moments.variance
-    elif steps.log1p or (steps.target_sum is None and limits[1] <= LOGGED_BELOW):
-        unlogged = replace(steps, log1p=False) if steps.log1p else Chain((steps, _unlogged))
-        moments = gene_moments(table, unlogged)
-        scores = np.nan_to_num(_normalised_dispersion(moments), nan=-np.inf)
-    else:
-        raise InputError(
-            "variable genes are chosen on logged data, and these values are not logged; "
-            "add log1p=True (--log1p)"
-        )
-    best = np.sort(np.argsort(-scores, kind="stable")[:count])
-    return best, int(moments.nonzero[best].sum())
+    n_top_genes: int
+    words = {"n_top_genes": "up to {:,} most variable genes were kept"}
+
+    def fit(self, data: Training) -> dict[str, Any]:
+        if self.n_top_genes >= len(var_after(data.pending, data.table.var)):
+            return {}
+        if not (data.has_negatives or data.is_logged):
+            raise InputError(
+                "variable genes are chosen on logged data, and these values are not logged; "
+                "add log1p=True (--log1p)"
+            )
+        match data.pending:
+            case [Selection() as before]:  # it is applied in the same pass, and nothing is kept
+                table = data.table
+            case _:
+                table, before = data.settled(), Selection()
+        if data.has_negatives:  # log ratios and scaled values have no dispersion
+            moments = gene_moments(table, functools.partial(before.apply, obs={}))
+            scores = moments.variance
+        else:
+            moments = gene_moments(table, functools.partial(_unlogged, before))
+            scores = np.nan_to_num(_normalised_dispersion(moments), nan=-np.inf)
+        best = np.sort(np.argsort(-scores, kind="stable")[: self.n_top_genes])
+        data.entries = int(moments.nonzero[best].sum())
+        return {"kept": self.fitted["expressed"][best] if "expressed" in self.fitted else best}
+
+    def operation(self) -> Selection:
+        kept, expressed = self.fitted.get("kept"), self.fitted.get("expressed")
+        return Selection(kept=kept if expressed is None else expressed.searchsorted(kept))
+
+    def width(self, genes: int) -> int:
+        return min(genes, self.n_top_genes)
 
 
-def _unlogged(block: Array) -> Array:
+def _unlogged(before: Selection, block: Array) -> Array:
+    block = replace(before, log1p=False).apply(block, {})
+    if before.log1p:
+        return block
     return block.expm1() if hasattr(block, "expm1") else np.expm1(block)
 
 

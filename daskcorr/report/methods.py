@@ -7,24 +7,10 @@ from daskcorr import __version__
 from daskcorr.cluster.trees import linkage
 from daskcorr.data.names import NOUNS
 from daskcorr.metrics import get_metric, metric_names
+from daskcorr.preprocessing.steps import steps_for
 from daskcorr.validation.stability import DISSOLVED_ABOVE, DISSOLVES_BELOW
 
 Record = Mapping[str, Any]
-_STEPS = {
-    "min_genes": "samples with fewer than {:,} detected genes were removed",
-    "max_genes": "samples with more than {:,} detected genes were removed",
-    "min_counts": "samples with a total below {:,g} were removed",
-    "min_cells": "genes detected in fewer than {:,} samples were removed",
-    "min_mean": "genes with a mean below {:g} were removed",
-    "min_variance": "genes with a variance below {:g} were removed",
-    "target_sum": "each sample was scaled to a total of {:,g}",
-    "log1p": "values were transformed by log(1 + x)",
-    "n_top_genes": "up to {:,} most variable genes were kept",
-    "impute": "dropouts were imputed by the scImpute method (Li and Li 2018)",
-    "scale": "each gene was standardised",
-    "max_value": "values were clipped at ±{:g}",
-    "n_pcs": "the first {} principal components were kept",
-}
 _CORRELATIONS = {
     "pearson": "Pearson's correlation",
     "spearman": "Spearman's correlation",
@@ -43,11 +29,8 @@ def paragraph(*sentences: str, record: Record) -> str:
 
 def preprocessing(record: Record) -> str:
     """The steps in their order."""
-    given = dict(record.get("preprocessing") or {})
-    given |= {"n_pcs": "50 (or all)"} if given.get("n_pcs") == "auto" else {}
-    steps = [words.format(given[name]) for name, words in _STEPS.items() if given.get(name)]
-    if given.get("min_genes") == 1:
-        steps[0] = "empty samples were removed"
+    options = record.get("preprocessing") or {}
+    steps = [clause for step in steps_for(options, {}) for clause in step.describe()]
     if not steps:
         return ""
     joined = "; ".join(steps[:-1]) + "; and " * (len(steps) > 1) + steps[-1]

@@ -9,7 +9,7 @@ from typing import Any
 
 import zarr
 
-from daskcorr.data import anndata_groups
+from daskcorr.data import anndata_groups, histories
 from daskcorr.data.table import Table
 from daskcorr.errors import InputError, listed
 from daskcorr.formats import anndata_matrices, anndata_parts, files, in_memory
@@ -27,7 +27,8 @@ def parts_of(table: Table, whole: Path | None = None) -> dict[str, Any]:
     """All but the `obs` of a table. If it is the `whole` of an AnnData file, all that is there."""
     parts = {"X": table.values, "var": table.var.set_axis(table.var_names.astype(str))}
     parts["var"].index.name = table.var.index.name
-    parts |= {f"uns/{in_memory.HISTORY_KEY}": dict(table.history)} if table.history else {}
+    if table.history:
+        parts[f"uns/{in_memory.HISTORY_KEY}"] = histories.fingerprinted(table)
     if whole is None or not files.is_anndata(path := files.existing(whole)):
         return parts
     others, lost = anndata_parts.other_parts(path, as_stored=True)

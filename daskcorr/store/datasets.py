@@ -16,24 +16,19 @@ from daskcorr.store.guard import Found
 from daskcorr.store.stores import MARK
 from daskcorr.types import Array
 
-# A Dataset's arrays by name that are no variables of it, in its `encoding`. They are stored too.
-ATTACHED = "attached"
 _COORDINATES = "coordinates"
 
 
-def as_variables(arrays: Mapping[str, Array], prefix: str = "") -> dict[str, Any]:
+def as_variables(arrays: Mapping[str, Array]) -> dict[str, Any]:
     """Arrays as the variables of a Dataset, each with dimensions of its own."""
-    return {
-        prefix + name: ([f"{prefix}{name}.{axis}" for axis in range(values.ndim)], values)
-        for name, values in arrays.items()
-    }
+    return {name: ([f"{name}.{axis}" for axis in range(x.ndim)], x) for name, x in arrays.items()}
 
 
 def encoded(dataset: xr.Dataset) -> xr.Dataset:
-    """A Dataset as a store holds it, with its attached arrays. What would change is refused."""
+    """A Dataset as a store holds it. What would change is refused."""
     for name in (*dataset.variables, *dataset.dims):
         is_safe = isinstance(name, str) and name.strip(".") and not {*name} & {*"/\\\0"}
-        if not is_safe or name == "zarr.json" or str(name).startswith((f"{ATTACHED}.", ".z")):
+        if not is_safe or name == "zarr.json" or str(name).startswith(".z"):
             raise StoreError(f"a store cannot hold a variable or axis named {name!r}; rename it")
     if taken := sorted(dataset.attrs.keys() & {MARK, _COORDINATES}):
         raise StoreError(f"the attribute {taken[0]!r} is the store's own; rename it")
@@ -44,8 +39,7 @@ def encoded(dataset: xr.Dataset) -> xr.Dataset:
             changed[name] = columns.encoded(
                 variable.dims, variable.data, repr(name), variable.attrs
             )
-    attached = as_variables(dataset.encoding.get(ATTACHED, {}), f"{ATTACHED}.")
-    variables: dict[Any, Any] = {**dataset.variables, **changed, **attached}
+    variables: dict[Any, Any] = {**dataset.variables, **changed}
     attrs = columns.plain(dataset.attrs, "the attributes")
     coords = {name: variables.pop(name) for name in dataset.coords}
     return xr.Dataset(variables, xr.Coordinates(coords, indexes={}), attrs)
@@ -59,18 +53,12 @@ def _is_stored_as_it_is(variable: xr.Variable) -> bool:
 
 def decoded(stored: xr.Dataset) -> xr.Dataset:
     """The Dataset that was `encoded`."""
-    variables, attached = dict[Any, Any](), {}
-    for name, variable in stored.variables.items():
-        if str(name).startswith(f"{ATTACHED}."):
-            attached[str(name).partition(".")[2]] = variable.to_numpy()
-        elif MARK in variable.attrs:
+    variables = dict(stored.variables)
+    for name, variable in variables.items():
+        if MARK in variable.attrs:
             attrs = {key: value for key, value in variable.attrs.items() if key != MARK}
             variables[name] = xr.Variable(variable.dims, columns.decoded(variable), attrs)
-        else:
-            variables[name] = variable
-    dataset = xr.Dataset(variables, attrs=stored.attrs).set_coords(list(stored.coords))
-    dataset.encoding = {ATTACHED: attached} if attached else {}
-    return dataset
+    return xr.Dataset(variables, attrs=stored.attrs).set_coords(list(stored.coords))
 
 
 def write(dataset: xr.Dataset, kind: str, *, path: Path, overwrite: bool) -> None:

@@ -25,7 +25,7 @@ from daskcorr.store.fingerprints import digest
 from daskcorr.store.guard import Found
 from daskcorr.types import Array
 
-FORMAT = 1
+FORMAT = 2
 MARK = "daskcorr"
 _TOP = "zarr.json"
 _VECTOR_CHUNK, _TEXT_CHUNK = 2**20, 2**15
@@ -54,11 +54,8 @@ def found_at(path: Path, fingerprint: str | None) -> Found:
         return Found.NOTHING
     if (mark := read_mark(path)) is None:
         return Found.FOREIGN
-    return (
-        Found.SAME
-        if (mark["fingerprint"], mark["format"]) == (fingerprint, FORMAT)
-        else Found.OTHER
-    )
+    is_same = mark["fingerprint"] == fingerprint and mark["format"] <= FORMAT
+    return Found.SAME if is_same else Found.OTHER
 
 
 def seal(path: Path) -> str:

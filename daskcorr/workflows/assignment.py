@@ -1,4 +1,4 @@
-"""`dc.assign`: new samples to the clusters of their nearest medoids."""
+"""`dc.assign`: new samples to the clusters of their nearest centres."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,6 @@ import xarray as xr
 
 from daskcorr.cluster import references
 from daskcorr.cluster.partitions import UNASSIGNED
-from daskcorr.data import histories
 from daskcorr.data.names import as_names, no_notes
 from daskcorr.data.table import Table
 from daskcorr.data.table_caching import staged
@@ -19,46 +18,47 @@ from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.neighbors import nearest
 from daskcorr.preprocessing import frozen
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.store.datasets import ATTACHED
-from daskcorr.types import Array
 
 
 def assign(
     data: Any, fit: xr.Dataset, *, metric: Metric | None = None, **reading: Any
 ) -> xr.Dataset:
-    """Give each new sample the cluster of its nearest medoid.
+    """Give each new sample the cluster of its nearest centre, which for PAM is a medoid.
 
     Args:
         data: Raw data, which gets the preprocessing that was fitted for `fit`, or the output of
             those same steps. Genes are matched by name.
-        fit: From `dc.pam` or `dc.choose_k` on samples, or loaded from a store of one.
+        fit: From `dc.pam` or `dc.choose_k` on samples, or loaded from a store of one. It may
+            have been merged with other results, or cut to some samples.
         metric: The `Metric` of the fit, if it is not registered.
         **reading: Those of `dc.read`, and `layer` or `use_rep`. By default an AnnData is read
             where the training data was.
 
     Returns:
-        `labels`, the `distance` to that medoid, and the `margin` by which the second nearest is
-        further. A sample that is constant or fails the filters has the label -1.
+        `labels`, the `distance` to that centre, and the `margin` by which the second nearest is
+            further. A sample that is constant or fails the filters has the label -1.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> fit = dc.pam(dc.distances([[0], [1], [2], [10], [11], [12]], metric="euclidean"), 2)
+        >>> dc.assign([[9], [3]], fit).labels.values
+        array([1, 0])
     """
-    kept = _reference(fit)
-    options = fit.attrs["metric_options"]
-    how = {
-        "metric": get_metric(metric or fit.attrs["metric"], **options),
-        "dtype": fit.attrs["dtype"],
-    }
-    if how["metric"].over_graph:
+    kept = references.state_of(fit)
+    metric = get_metric(metric or kept["metric"], **kept["metric_options"])
+    if metric.over_graph:
         raise InputError("a geodesic path runs through the training samples; use dc.KMedoids")
-    history, var = histories.restored(kept), no_notes(as_names(kept["features"]))
-    _check_unchanged(kept, how)
-    table = read(data, fit, **reading)
+    _check_unchanged(kept, metric)
+    table = _read(data, kept["origin"], reading)
     names, passes = table.obs_names, np.ones(table.shape[0], bool)
-    for step in frozen.still_needed(table, Preprocessor.from_history(history) if history else None):
+    steps = Preprocessor.from_history(kept["steps"]) if kept["steps"] else None
+    for step in frozen.still_needed(table, steps):
         table = staged(table)
         passes &= step.cells.flags(table)
         table = step.transform_table(table)
-    order = np.argsort(fit["medoids"].to_numpy())  # ties go where they went in training
-    medoids = Table(kept["profiles"][order], no_notes(len(order)).copy, var)
-    between = distances(table, reference=medoids, **how)
+    order, var = kept["order"], no_notes(as_names(kept["features"]))  # ties go as in training
+    centres = Table(kept["profiles"][order], no_notes(len(order)).copy, var)
+    between = distances(table, reference=centres, metric=metric, dtype=kept["dtype"])
     who, reach = nearest.nearest(between.source, min(len(order), 2), "assigning")
     passes &= ~between.undefined
     del table
@@ -68,25 +68,16 @@ def assign(
         "distance": reach[:, 0],
         "margin": reach[:, -1] - reach[:, 0] if len(order) > 1 else np.full(len(names), np.nan),
     }
-    record = {key: fit.attrs[key] for key in ("preprocessing", "k") if key in fit.attrs}
-    attrs = between.describe(method="assign", **record)
+    record = {"preprocessing": kept["preprocessing"]} if "preprocessing" in kept else {}
+    attrs = between.describe(method="assign", k=len(order), **record)
     return xr.Dataset({key: ("obs", x) for key, x in variables.items()}, {"obs": names}, attrs)
 
 
-def _reference(fit: Any) -> Mapping[str, Array]:
-    if not isinstance(fit, xr.Dataset) or "medoids" not in fit:
-        raise InputError("assign needs medoids; give the result of PAM, not of a tree")
-    if "profiles" not in (kept := fit.encoding.get(ATTACHED, {})):
-        raise InputError(
-            "this result does not hold its medoids' profiles; cluster the samples again from the "
-            "data itself, not from stored or precomputed distances"
-        )
-    return kept
-
-
-def _check_unchanged(kept: Mapping[str, Array], how: dict[str, Any]) -> None:
-    again = distances(kept["profiles"][: references.CHECKED], **how).to_numpy()
-    if not np.allclose(again, kept["between"], rtol=1e-3, atol=1e-4):
+def _check_unchanged(kept: Mapping[str, Any], metric: Metric) -> None:
+    if (seen := kept.get("between")) is None:
+        return
+    again = distances(kept["profiles"][: len(seen)], metric=metric, dtype=kept["dtype"])
+    if not np.allclose(again.to_numpy(), seen, rtol=1e-3, atol=1e-4):
         raise InputError(
             "the training data or the metric changed between dc.distances and dc.pam, so the "
             "medoids' profiles are not those that were clustered; cluster again"
@@ -94,8 +85,12 @@ def _check_unchanged(kept: Mapping[str, Array], how: dict[str, Any]) -> None:
 
 
 def read(data: Any, fit: xr.Dataset, **reading: Any) -> Table:
+    """The data, as `assign` reads it."""
+    return _read(data, references.state_of(fit)["origin"], reading)
+
+
+def _read(data: Any, origin: str, reading: dict[str, Any]) -> Table:
     """Data with a record of its steps is in X. Any other is where the training data was."""
-    origin = str(_reference(fit)["origin"][0])
     group, _, name = origin.partition("/")
     if not name or not has_layers(data) or reading.get("layer") or reading.get("use_rep"):
         return as_table(data, **reading)

@@ -2,9 +2,11 @@ import dask
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy.spatial.distance import cdist
 
 import daskcorr as dc
+from daskcorr.cluster import references
 
 STEPS = {
     "none": {},
@@ -29,6 +31,28 @@ def test_training_data_gets_its_labels_raw_or_transformed(steps, counts, tmp_pat
         assert np.array_equal(dc.assign(data, fit).labels, fit.labels)
     found = dc.assign(counts[one_type].copy()[:, ::-1], fit)
     assert found.labels.to_series().equals(fit.labels.to_series()[one_type])
+
+
+def test_a_fit_outlasts_what_xarray_does_to_it(counts, tmp_path):
+    matrix = dc.distances(dc.Preprocessor(**STEPS["preset"]).fit_transform(counts))
+    fit, expected = dc.pam(matrix, 3), dc.assign(counts, dc.pam(matrix, 3))
+    scores = dc.stability(matrix, 3, n_boot=2)
+    fit.to_zarr(tmp_path / "plain.zarr", consolidated=False)
+    for changed in (
+        xr.merge([fit, scores], compat="no_conflicts"),
+        xr.merge([scores, fit], compat="no_conflicts", combine_attrs="drop"),
+        fit.sel(obs=fit.obs[:5]),
+        fit.copy(deep=True).drop_encoding(),
+        xr.open_zarr(tmp_path / "plain.zarr", consolidated=False),
+    ):
+        assert dc.assign(counts, changed).identical(expected)
+    assert set(fit.dims) == {"obs", "cluster"}
+
+
+def test_centres_need_not_be_samples(rng):
+    old, new, centres = np.split(rng.normal(size=(63, 4)), [30, 60])
+    fit = xr.Dataset(references.of_centres(dc.distances(old, metric="euclidean"), centres))
+    assert np.array_equal(dc.assign(new, fit).labels, cdist(new, centres).argmin(axis=1))
 
 
 def test_distance_and_margin(rng, scheduler):

@@ -17,7 +17,6 @@ from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.pairwise.sources.base import Source
 from daskcorr.runtime import memory
 from daskcorr.store.checkpoints import Journal
-from daskcorr.store.datasets import ATTACHED
 from daskcorr.types import Array, PathLike
 
 METHODS = ("auto", "classic", "fast", "sampled")
@@ -96,9 +95,7 @@ def as_result(
         coords={axis: names, "cluster": np.arange(k)},
         attrs=distances.describe(method=found.method, k=k, random_state=random_state),
     )
-    if distances.recipe and axis == "obs":
-        result.encoding[ATTACHED] = references.of_medoids(distances, found.medoids)
-    return result
+    return result.assign(references.of_medoids(distances, found.medoids))
 
 
 def resolved(method: str, n: int, k: int) -> str:
