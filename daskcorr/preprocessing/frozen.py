@@ -35,7 +35,7 @@ def still_needed(table: Table, steps: Preprocessor | None) -> list[Preprocessor]
     if had and steps and had.edited_ and not steps.edited_:
         raise InputError(
             "the data's X was changed after its preprocessing, and the training data's was not; "
-            "give it raw, and the fitted steps will be applied"
+            'give it raw, without uns["daskcorr"], and the fitted steps will be applied'
         )
     return needed
 

@@ -1,10 +1,10 @@
 """`dc.Preprocessor`."""
 
 import copy
-import inspect
 import numbers
 from collections.abc import Mapping
 from dataclasses import replace
+from inspect import Parameter, Signature
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,11 @@ from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array, PathLike
 
 _OFF = {name: False if option.kind is bool else None for name, option in OPTIONS.items()}
+# scikit-learn's `get_params` and `clone` learn the options from this, as `help` does.
+_SIGNATURE = Signature(
+    [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD)]
+    + [Parameter(name, Parameter.KEYWORD_ONLY, default=off) for name, off in _OFF.items()]
+)
 # The entries of a history that no step has fitted.
 _ABOUT = ("options", "id", "origin", "earlier", "edited")
 
@@ -83,14 +88,10 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     edited_: bool | None = None
 
     def __init__(self, **options: Any) -> None:
-        inspect.signature(self.__init__).bind(**options)  # type: ignore[misc]
+        _SIGNATURE.bind(self, **options)
         vars(self).update(_OFF | options)
 
-    # scikit-learn's `get_params` and `clone` learn the options from this, as `help` does.
-    vars(__init__)["__signature__"] = inspect.Signature(
-        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
-        + [inspect.Parameter(x, inspect.Parameter.KEYWORD_ONLY, default=_OFF[x]) for x in _OFF]
-    )
+    vars(__init__)["__signature__"] = _SIGNATURE
 
     @classmethod
     def preset(cls, name: str = "single-cell", **options: Any) -> Self:
@@ -284,7 +285,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def check_options(self) -> None:
         """Refuse options that no data could serve."""
         for name, option in OPTIONS.items():
-            if (value := getattr(self, name)) in (None, option.also):
+            if (value := getattr(self, name)) is _OFF[name] or value in (None, option.also):
                 continue
             if option.kind is int:
                 whole_number(name, value, least=option.least)

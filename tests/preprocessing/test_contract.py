@@ -147,7 +147,7 @@ class Centring(Step):
 
     def fit(self, data):
         table = data.settled().loaded()
-        return {"means": pd.DataFrame(table.values).groupby(table.notes.column("batch")).mean()}
+        return {"means": pd.DataFrame(table.values).groupby(table.obs["batch"].values).mean()}
 
     def apply(self, block, obs):
         return block - self.fitted["means"].loc[obs["batch"]].to_numpy()
@@ -155,11 +155,11 @@ class Centring(Step):
 
 @pytest.mark.parametrize("is_lazy", [False, True])
 def test_a_step_gets_the_obs_of_each_block(is_lazy, scheduler, rng, tmp_path):
-    values, batch = rng.random((2_500, 1_000)), rng.integers(3, size=2_500)
+    values, batch = rng.random((300, 8_000)), rng.integers(3, size=300)
     given = ad.AnnData(values, pd.DataFrame({"batch": batch}).rename(index=str))
     given.write_zarr(tmp_path / "x.zarr")
     fitted, data = {}, Training(as_table(tmp_path / "x.zarr" if is_lazy else given))
-    steps = [*steps_for({"max_genes": 1_000, "log1p": True}, fitted), Centring({}, fitted)]
+    steps = [*steps_for({"max_genes": 8_000, "log1p": True}, fitted), Centring({}, fitted)]
     data.walk(steps, fitted)
     logged = pd.DataFrame(np.log1p(values))
     expected = logged - logged.groupby(batch).transform("mean")

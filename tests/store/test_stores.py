@@ -125,6 +125,14 @@ def test_stores_of_every_format_give_the_answers_that_they_gave(archive, tmp_pat
                 assert found[key] == values, (name, key)
 
 
+def test_a_matrix_of_the_first_format_is_still_its_own_job(tmp_path):
+    shutil.unpack_archive(Path(samples.__file__).with_name("format_1.zip"), tmp_path)
+    table, path = samples.data()[0], tmp_path / "against.zarr"
+    again = dc.distances(table[:3], reference=table, metric="manhattan", dtype="float64")
+    dc.save(again, path, chunks=8)
+    assert np.array_equal(dc.load(path).to_numpy(), again.to_numpy())
+
+
 def test_lost_names_are_an_error(table, path):
     dc.save(dc.distances(table), path)
     (path / "obs_0/c/0").unlink()
