@@ -17,7 +17,7 @@ from daskcorr.data.names import is_unnamed
 from daskcorr.data.table import Table
 from daskcorr.runtime import tiling
 from daskcorr.runtime.lazy_values import computed
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 _FINGERPRINT = "fingerprint"
 _LAZY_BLOCKS = 4
@@ -72,7 +72,7 @@ def _marks(
         yield samples, np.column_stack([sums, np.where(columns < 0, np.nan, singles)])
 
 
-def _sampled(table: Table, known: pd.Index | None) -> Iterator[tuple[pd.Index, Array]]:
+def _sampled(table: Table, known: pd.Index | None) -> Iterator[tuple[pd.Index, Block]]:
     """Names and blocks. If they are lazy, a few that are far apart and have `known` samples."""
     names, spans = table.obs_names, table.row_spans()
     if table.is_lazy:

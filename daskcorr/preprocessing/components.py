@@ -19,7 +19,7 @@ from daskcorr.preprocessing.operations import Projection, pieces
 from daskcorr.preprocessing.steps import Step, Training
 from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.blas import serial_blas
-from daskcorr.types import Array
+from daskcorr.types import Array, Block, Sparse
 
 _USUAL = 50
 _SPARSE_BELOW = 0.18
@@ -136,14 +136,14 @@ def _cross_product(values: Array) -> Array:
     return np.concatenate([values[:, at : at + _PANEL].T @ values for at in panels])
 
 
-def _sparse_sums(steps: Projection, block: Array) -> _Sums:
+def _sparse_sums(steps: Projection, block: Sparse) -> _Sums:
     """Only the upper triangle of the products is filled."""
     block, products = steps.above_zero(block)[0], np.zeros((block.shape[1],) * 2)
     add_products(products, blocks.parts(block.tocsc()), blocks.parts(block), True)
     return _Sums(np.bincount(block.indices, block.data, block.shape[1]), products)
 
 
-def _block_sums(steps: Projection, near_mean: Array, block: Array) -> _Sums:
+def _block_sums(steps: Projection, near_mean: Array, block: Block) -> _Sums:
     total = None
     for rows in pieces(block):
         values = steps.scaled(blocks.row_range(block, rows))

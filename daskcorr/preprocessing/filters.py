@@ -12,7 +12,7 @@ from daskcorr.data.table import Table
 from daskcorr.errors import InputError
 from daskcorr.preprocessing.operations import Selection, row_sums
 from daskcorr.preprocessing.steps import Step, Training
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 
 class Filters(Step):
@@ -64,7 +64,7 @@ class CellFilter:
     def __bool__(self) -> bool:
         return any(limit is not None for limit in vars(self).values())
 
-    def __call__(self, block: Array) -> Array:
+    def __call__(self, block: Block) -> Array:
         """Whether each cell of a block passes."""
         if not sparse.issparse(block):
             genes = np.count_nonzero(block, axis=1)
@@ -103,7 +103,7 @@ def _passing(table: Table, cells: CellFilter) -> tuple[Table, Moments]:
     return cells.applied(table, np.concatenate(flags)), total[0]
 
 
-def _of_block(cells: CellFilter, block: Array) -> tuple[Array, Moments | None]:
+def _of_block(cells: CellFilter, block: Block) -> tuple[Array, Moments | None]:
     flags = cells(block)
     block = blocks.flagged(flags, block)
     if sparse.issparse(block) and not block.data.all():

@@ -18,7 +18,7 @@ from daskcorr.preprocessing.steps import Step, Training
 from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.blas import serial_blas
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 _GROUPS, _SAMPLE, _DONORS, _DIMENSIONS = 5, 5_000, 256, 20
 _ROUNDS, _SHARPEST = 30, 20.0
@@ -102,7 +102,7 @@ class Imputer(Operation):
             flags[groups == group] = (_dropout(values, *mixture) > 0.5) & (values < mixture[3])
         return groups, flags
 
-    def apply(self, block: Array, obs: Notes) -> Array:
+    def apply(self, block: Block, obs: Notes) -> Block:
         result = np.array(blocks.dense(block))
         with serial_blas():
             for rows in pieces(block):

@@ -16,7 +16,7 @@ from daskcorr.data.table_caching import before_growing
 from daskcorr.errors import InputError
 from daskcorr.kernels import cores, counts
 from daskcorr.runtime import tiling
-from daskcorr.types import Array
+from daskcorr.types import Array, Block, Sparse
 
 # Some columns of `obs` by their titles, with a value for each sample of a block.
 Notes = Mapping[str, Array]
@@ -28,7 +28,7 @@ class Operation:
 
     fills_zeros: ClassVar[bool] = False
 
-    def apply(self, block: Array, obs: Notes) -> Array:
+    def apply(self, block: Block, obs: Notes) -> Block:
         """A new block, of the same dtype. The one given may have no rows, and must not change."""
         raise NotImplementedError
 
@@ -81,7 +81,7 @@ def applied(
     return replace(table, values=values, var=var_after(operations, table.var), stored_bytes=size)
 
 
-def _apply(operations: Sequence[Operation], obs: Notes, rows: slice, block: Array) -> Array:
+def _apply(operations: Sequence[Operation], obs: Notes, rows: slice, block: Block) -> Block:
     own = {title: values[rows] for title, values in obs.items()}
     for operation in operations:
         block = operation.apply(block, own)
@@ -118,7 +118,7 @@ class Selection(Operation):
     def var(self, given: pd.DataFrame) -> pd.DataFrame:
         return given if self.kept is None else given.iloc[self.kept]
 
-    def apply(self, block: Array, obs: Notes) -> Array:
+    def apply(self, block: Block, obs: Notes) -> Block:
         if self.kept is None and self.target_sum is None and not self.log1p:
             return block
         factors = np.ones(block.shape[0])
@@ -134,7 +134,7 @@ class Selection(Operation):
             np.log1p(blocks.stored_values(block), out=blocks.stored_values(block))
         return block
 
-    def _of_sparse(self, block: Array, factors: Array) -> Array:
+    def _of_sparse(self, block: Sparse, factors: Array) -> Sparse:
         kept = np.arange(block.shape[1]) if self.kept is None else self.kept
         targets = np.full(block.shape[1], -1, np.int32)
         targets[kept] = np.arange(len(kept))
@@ -146,7 +146,7 @@ class Selection(Operation):
         return found
 
 
-def row_sums(block: Array, counted: Array | None = None) -> Array:
+def row_sums(block: Block, counted: Array | None = None) -> Array:
     """Each sample's total in float64, over the columns `counted` or over all."""
     if not sparse.issparse(block):
         return (block if counted is None else block.take(counted, 1)).sum(1, dtype=np.float64)
@@ -176,7 +176,7 @@ class Projection(Operation):
             return given
         return no_notes(pd.Index([f"PC{i + 1}" for i in range(len(self.components))]))
 
-    def apply(self, block: Array, obs: Notes) -> Array:
+    def apply(self, block: Block, obs: Notes) -> Block:
         width = block.shape[1] if self.components is None else len(self.components)
         result = np.empty((block.shape[0], width), block.dtype)
         if self.components is not None and sparse.issparse(block):
@@ -193,7 +193,7 @@ class Projection(Operation):
             result[rows] = values
         return result
 
-    def scaled(self, block: Array) -> Array:
+    def scaled(self, block: Block) -> Array:
         """A block as a new float64 array, standardised if that step is on."""
         values = blocks.dense(block).astype(np.float64)
         if self.mean is not None:
@@ -203,7 +203,7 @@ class Projection(Operation):
             np.clip(values, -self.max_value, self.max_value, out=values)
         return values
 
-    def above_zero(self, block: Array) -> tuple[Array, Array]:
+    def above_zero(self, block: Sparse) -> tuple[Sparse, Array]:
         """`scaled` of a sparse block, as a sparse one plus a row that every sample has."""
         zero = self.scaled(np.zeros(block.shape[1]))
         if self.mean is None:
@@ -213,6 +213,6 @@ class Projection(Operation):
         return sparse.csr_matrix((data, block.indices, block.indptr), block.shape), zero
 
 
-def pieces(block: Array) -> list[slice]:
+def pieces(block: Block) -> list[slice]:
     """Rows few enough to be made dense at once."""
     return tiling.spans(block.shape[0], max(1, _DENSE_VALUES // block.shape[1]))

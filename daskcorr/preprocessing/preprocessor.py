@@ -28,7 +28,7 @@ from daskcorr.runtime import memory
 from daskcorr.store import states, write_back
 from daskcorr.store.checkpoints import Journal
 from daskcorr.store.fingerprints import digest
-from daskcorr.types import Array, PathLike
+from daskcorr.types import Array, Block, PathLike
 
 _OFF = {name: False if option.kind is bool else None for name, option in OPTIONS.items()}
 # scikit-learn's `get_params` and `clone` learn the options from this, as `help` does.
@@ -312,7 +312,7 @@ class _Guard(Operation):
     def __init__(self, steps: list[Step]) -> None:
         self.lowest = {name: step.lowest for step in steps for name in step.words}
 
-    def apply(self, block: Array, obs: Notes) -> Array:
+    def apply(self, block: Block, obs: Notes) -> Block:
         values = blocks.stored_values(block)
         if not np.isfinite([low := values.min(initial=0), values.max(initial=0)]).all():
             raise InputError(

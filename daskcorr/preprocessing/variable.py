@@ -11,7 +11,7 @@ from daskcorr.data.moments import Moments, gene_moments
 from daskcorr.errors import InputError
 from daskcorr.preprocessing.operations import Selection, var_after
 from daskcorr.preprocessing.steps import Step, Training
-from daskcorr.types import Array
+from daskcorr.types import Array, Block
 
 _BINS = 20
 
@@ -53,7 +53,7 @@ class VariableGenes(Step):
         return min(genes, self.n_top_genes)
 
 
-def _unlogged(before: Selection, block: Array) -> Array:
+def _unlogged(before: Selection, block: Block) -> Block:
     block = replace(before, log1p=False).apply(block, {})
     if before.log1p:
         return block

@@ -46,8 +46,8 @@ def assign(
     """
     kept = references.state_of(fit)
     metric = get_metric(metric or kept["metric"], **kept["metric_options"])
-    if metric.over_graph:
-        raise InputError("a geodesic path runs through the training samples; use dc.KMedoids")
+    if metric.derived:
+        raise InputError(f"{metric.name} distances need all training samples; use dc.KMedoids")
     _check_unchanged(kept, metric)
     table = _read(data, kept["origin"], reading)
     names, passes = table.obs_names, np.ones(table.shape[0], bool)
