@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from daskcorr.data import blocks
 from daskcorr.data.moments import Moments
@@ -66,7 +65,7 @@ class CellFilter:
 
     def __call__(self, block: Block) -> Array:
         """Whether each cell of a block passes."""
-        if not sparse.issparse(block):
+        if isinstance(block, np.ndarray):
             genes = np.count_nonzero(block, axis=1)
         elif block.data.all():
             genes = np.diff(block.indptr)
@@ -106,7 +105,7 @@ def _passing(table: Table, cells: CellFilter) -> tuple[Table, Moments]:
 def _of_block(cells: CellFilter, block: Block) -> tuple[Array, Moments | None]:
     flags = cells(block)
     block = blocks.flagged(flags, block)
-    if sparse.issparse(block) and not block.data.all():
+    if not isinstance(block, np.ndarray) and not block.data.all():
         block = block.copy()
         block.eliminate_zeros()
     return flags, Moments.of(block) if flags.any() else None

@@ -187,7 +187,7 @@ class Projection(Operation):
         loadings = None if self.components is None else np.ascontiguousarray(self.components)
         for rows in pieces(block):
             values = self.scaled(blocks.row_range(block, rows))
-            if self.components is not None:
+            if loadings is not None:
                 # Unlike BLAS, this gives a sample the same bits in any block.
                 values = cores.pair_sums(cores.PRODUCTS, values - self.centre, loadings)
             result[rows] = values
@@ -196,7 +196,7 @@ class Projection(Operation):
     def scaled(self, block: Block) -> Array:
         """A block as a new float64 array, standardised if that step is on."""
         values = blocks.dense(block).astype(np.float64)
-        if self.mean is not None:
+        if self.mean is not None and self.sd is not None:
             values -= self.mean
             values /= self.sd
         if self.max_value is not None:

@@ -89,7 +89,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def __init__(self, **options: Any) -> None:
         _SIGNATURE.bind(self, **options)
-        vars(self).update(_OFF | options)
+        self.__dict__.update(_OFF | options)
 
     vars(__init__)["__signature__"] = _SIGNATURE
 
@@ -208,7 +208,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         job = (table.survey.digest, table.var_names, self.options()) if checkpoint else ()
         journal = Journal(checkpoint, *job, what="preprocessing")
         if "steps" in journal.arrays:
-            vars(self).update(vars(self.from_history(states.of_text(journal.arrays["steps"]))))
+            self.__dict__.update(vars(self.from_history(states.of_text(journal.arrays["steps"]))))
             return self.transform_table(self.cells.applied(table))
         data = self._fit(table)
         memory.release()
@@ -224,7 +224,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             delattr(self, name)
         data = Training(table)
         data.walk(steps, fitted)
-        vars(self).update({f"{name}_": value for name, value in fitted.items()})
+        self.__dict__.update({f"{name}_": value for name, value in fitted.items()})
         if table.history:
             self.earlier_ = self.from_history(histories.checked(table))
         return data
@@ -276,7 +276,7 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     def from_history(cls, history: Mapping[str, Any]) -> Self:
         """The fitted steps that `history` or `histories.checked` gave."""
         steps = cls(**{key: np.asarray(x).item() for key, x in history["options"].items()})
-        vars(steps).update({f"{key}_": x for key, x in history.items() if key not in _ABOUT})
+        steps.__dict__.update({f"{key}_": x for key, x in history.items() if key not in _ABOUT})
         steps.genes_, steps.edited_ = as_names(history["genes"]), history.get("edited")
         if "earlier" in history:
             steps.earlier_ = cls.from_history(history["earlier"])
