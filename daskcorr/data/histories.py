@@ -5,7 +5,7 @@ single values, which serve once genes are dropped. Both are found by name, so or
 It covers all samples in memory, but only a few blocks of lazy ones, so that it costs no pass.
 """
 
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import dask
@@ -15,9 +15,10 @@ import pandas as pd
 from daskcorr.data import blocks
 from daskcorr.data.names import is_unnamed
 from daskcorr.data.table import Table
+from daskcorr.kernels import counts
 from daskcorr.runtime import tiling
 from daskcorr.runtime.lazy_values import computed
-from daskcorr.types import Array, Block
+from daskcorr.types import Array, Block, Lazy
 
 _FINGERPRINT = "fingerprint"
 _LAZY_BLOCKS = 4
@@ -56,32 +57,33 @@ def _keys(names: pd.Index) -> Array:
     return pd.util.hash_array(np.asarray(names.astype(str), object), categorize=False)
 
 
-def _marks(
-    table: Table, genes: Array, known: pd.Index | None = None
-) -> Iterator[tuple[Array, Array]]:
-    """By blocks, the samples' keys, and their sums and single values: NaN for a lack of `genes`."""
-    own = pd.Index(_keys(table.var_names))
+def _marks(table: Table, genes: Array, known: pd.Index | None = None) -> list[tuple[Array, Array]]:
+    """By blocks, the samples' keys, and their sums and single values: NaN for a lack of `genes`.
+
+    Of lazy blocks, only a few are read, which are far apart and have `known` samples.
+    """
+    names, own = table.obs_names, pd.Index(_keys(table.var_names))
     places = own.get_indexer(genes)
-    weights = np.where(own.isin(genes), 1 + own.to_numpy() % 997 / 997, 0)
-    for names, block in _sampled(table, known):
-        samples = _keys(names)
+    weights = np.where(own.isin(genes), 1 + own.to_numpy() % 1024 / 1024, 0)
+
+    def of_block(rows: slice, block: Block) -> tuple[Array, Array]:
+        samples = _keys(names[rows])
         draws = samples[:, None] >> np.arange(_SINGLE_VALUES, dtype=np.uint64) * 8
         columns = places[draws % len(genes)]
-        singles = blocks.dense(block[np.arange(len(samples))[:, None], columns])
-        sums = block @ weights if places.min() >= 0 else np.full(len(samples), np.nan)
-        yield samples, np.column_stack([sums, np.where(columns < 0, np.nan, singles)])
+        if isinstance(block, np.ndarray):
+            sums, singles = np.einsum("ij,j", block, weights), np.take_along_axis(block, columns, 1)
+        else:
+            sums = counts.totals(blocks.parts(block), weights.astype(np.float32))
+            singles = counts.values_at(blocks.parts(block), columns)
+        sums = np.where(places.min() < 0, np.nan, sums)
+        return samples, np.column_stack([sums, np.where(columns < 0, np.nan, singles)])
 
-
-def _sampled(table: Table, known: pd.Index | None) -> Iterator[tuple[pd.Index, Block]]:
-    """Names and blocks. If they are lazy, a few that are far apart and have `known` samples."""
-    names, spans = table.obs_names, table.row_spans()
-    if table.is_lazy:
-        spans = tiling.spans(len(names), min(spans[0].stop, max(table.values.chunks[0])))
-        if known is not None:
-            spans = [span for span in spans if known.get_indexer(_keys(names[span])).max() >= 0]
-        spans = spans[:: 1 + len(spans) // (_LAZY_BLOCKS + 1)][:_LAZY_BLOCKS]
-        found = computed(dask.delayed([table.values[span] for span in spans]))
-    else:
-        values = table.values.tocsr() if table.is_sparse else table.values
-        found = (blocks.row_range(values, span) for span in spans)
-    return zip((names[span] for span in spans), map(blocks.as_block, found), strict=True)
+    if not table.is_lazy:
+        return table.scan(of_block, with_rows=True)
+    lazy: Lazy = table.values
+    spans = tiling.spans(len(names), min(table.row_spans()[0].stop, max(lazy.chunks[0])))
+    if known is not None:
+        spans = [span for span in spans if known.get_indexer(_keys(names[span])).max() >= 0]
+    spans = spans[:: math.ceil(len(spans) / _LAZY_BLOCKS) or 1]
+    found = computed(dask.delayed([lazy[span] for span in spans]))
+    return list(map(of_block, spans, map(blocks.as_block, found)))

@@ -27,6 +27,19 @@ def totals(rows: Rows, counted: Array) -> Array:
 
 
 @kernel
+def values_at(rows: Rows, columns: Array) -> Array:
+    """Each cell's values of the genes in its row of `columns`. SciPy would scan the whole cell."""
+    data, genes, offsets = rows
+    found = np.zeros(columns.shape)
+    for cell, i in np.ndindex(*columns.shape):
+        at, stop = offsets[cell], offsets[cell + 1]
+        at += np.searchsorted(genes[at:stop], columns[cell, i])
+        if at < stop and genes[at] == columns[cell, i]:
+            found[cell, i] = data[at]
+    return found
+
+
+@kernel
 def selected(rows: Rows, targets: Array, factors: Array) -> Rows:
     """Gene g becomes column `targets[g]`, or is dropped at -1. Each cell gets its factor."""
     data, genes, offsets = rows
