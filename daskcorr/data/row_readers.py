@@ -202,10 +202,10 @@ class _Derived:
 class Mapped(_Derived):
     """Runs after a function that treats each row alone."""
 
-    function: Callable[[slice, Array], Array]
+    function: Callable[[Array], Array]
 
     def read(self, span: slice) -> Array:
-        return self.function(span, blocks.as_block(self.inner.read(span)))
+        return self.function(blocks.as_block(self.inner.read(span)))
 
 
 @dataclass(frozen=True)

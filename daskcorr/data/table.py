@@ -1,7 +1,6 @@
 """A labelled matrix of observations by variables, in memory or lazy, read by blocks of rows."""
 
 import functools
-import operator
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -141,15 +140,9 @@ class Table:
         return cast(Sum, running[0])
 
     def mapped(
-        self,
-        function: Callable[..., Array],
-        like: Array,
-        *,
-        with_rows: bool = False,
-        label: str | None = None,
+        self, function: Callable[[Array], Array], like: Array, *, label: str | None = None
     ) -> Array:
-        """`function` of every block, as in `scan`, lazy if the values are. `like` has no rows."""
-        function = function if with_rows else functools.partial(_without_rows, function)
+        """`function` of every block, lazy if the values are. `like` is a result of no rows."""
         if not self.is_lazy:
             return self._collected(function, like, label)
         import dask.array as da
@@ -157,22 +150,24 @@ class Table:
         graph, tasks = self.block_tasks()
         name, source = (f"{role}-{uuid.uuid4().hex}" for role in ("blocks", "function"))
         graph[source] = Task(source, _identity, function)
-        for i, (rows, task) in enumerate(zip(self.row_spans(), tasks, strict=True)):
-            graph[name, i, 0] = Task((name, i, 0), operator.call, TaskRef(source), rows, task)
+        for i, task in enumerate(tasks):
+            graph[name, i, 0] = Task((name, i, 0), _apply, TaskRef(source), task)
         if own := self.runs:
             row_readers.attach(graph, name, row_readers.Mapped(own, function))
         chunks = tuple(map(tiling.size, self.row_spans())), like.shape[1:]
         return da.Array(graph, name, chunks, meta=like)
 
-    def _collected(self, function: Callable[..., Array], like: Array, label: str | None) -> Array:
+    def _collected(
+        self, function: Callable[[Array], Array], like: Array, label: str | None
+    ) -> Array:
         if sparse.issparse(like):
-            return blocks.joined(self.scan(function, with_rows=True, label=label))
+            return blocks.joined(self.scan(function, label=label))
         result, spans = np.empty((self.shape[0], like.shape[1]), like.dtype), iter(self.row_spans())
 
         def keep(block: Array) -> None:
             result[next(spans)] = blocks.dense(block)
 
-        self.scan(function, with_rows=True, consume=keep, label=label)
+        self.scan(function, consume=keep, label=label)
         return result
 
     def empty_block(self) -> Array:
@@ -185,8 +180,7 @@ class Table:
         if not self.is_lazy:
             return self
         memory.require(self.nbytes * (1 + self.is_sparse), "loading the data", way_out)
-        same = functools.partial(_without_rows, _identity)
-        return self.with_values(self._collected(same, self.empty_block(), "reading"))
+        return self.with_values(self._collected(_identity, self.empty_block(), "reading"))
 
     def with_values(self, values: Array) -> "Table":
         """The same numbers held another way. What is known about them is kept."""
@@ -302,7 +296,7 @@ def _identity(value: Any) -> Any:
     return value
 
 
-def _without_rows(function: Callable[[Array], Array], rows: slice, block: Array) -> Array:
+def _apply(function: Callable[[Array], Array], block: Array) -> Array:
     return function(block)
 
 

@@ -1,9 +1,9 @@
 """What fitted steps do to a block of samples. Neighbouring steps fuse into one operation."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from daskcorr.data.table_caching import before_growing
 from daskcorr.errors import InputError
 from daskcorr.kernels import cores, counts
 from daskcorr.runtime import tiling
-from daskcorr.types import Array, Block, Sparse
+from daskcorr.types import Array, Block, Lazy, Sparse
 
 # Some columns of `obs` by their titles, with a value for each sample of a block.
 Notes = Mapping[str, Array]
@@ -77,8 +77,22 @@ def applied(
         size = None
     elif entries is not None:
         size = entries * (4 + each)
-    values = table.mapped(function, like, with_rows=True, label="preprocessing")
+    if obs:
+        values = _mapped_with_rows(table, function, like)
+    else:
+        values = table.mapped(functools.partial(function, slice(None)), like, label="preprocessing")
     return replace(table, values=values, var=var_after(operations, table.var), stored_bytes=size)
+
+
+def _mapped_with_rows(table: Table, function: Callable[[slice, Block], Block], like: Block) -> Any:
+    """`Table.mapped`, for a function that must know which rows a block has."""
+    if not table.is_lazy:
+        return blocks.joined(table.scan(function, with_rows=True, label="preprocessing"))
+    whole: Lazy = table.mapped(blocks.as_block, table.empty_block())
+    spans, chunks = table.row_spans(), (whole.chunks[0], like.shape[1:])
+    return whole.map_blocks(
+        lambda block, block_id: function(spans[block_id[0]], block), chunks=chunks, meta=like
+    )
 
 
 def _apply(operations: Sequence[Operation], obs: Notes, rows: slice, block: Block) -> Block:
