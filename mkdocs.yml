@@ -4,6 +4,28 @@ strict: true
 use_directory_urls: false
 theme: {name: readthedocs, highlightjs: false}
 validation: {omitted_files: warn, anchors: warn, unrecognized_links: warn}
+hooks: [docs/reference/names.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+markdown_extensions: [mkdocs-click, attr_list]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_section_style: list
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            line_length: 80
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
 nav:
   - index.md
   - data.md
@@ -21,6 +43,12 @@ nav:
   - clusters.md
   - outputs.md
   - interface.md
+  - Reference:
+      - reference/daskcorr.md
+      - reference/nn.md
+      - reference/plot.md
+      - reference/datasets.md
+      - reference/commands.md
   - benchmarks.md
   - papers.md
   - architecture.md

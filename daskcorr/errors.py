@@ -7,23 +7,65 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Data or options that cannot be used. The message gives the cause and the way out."""
+    """Data or options that cannot be used. The message gives the cause and the way out.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> dc.datasets.cells(0)
+        Traceback (most recent call last):
+        daskcorr.errors.InputError: n_cells must be a whole number of at least 1, not 0
+    """
 
 
 class BudgetError(InputError):
-    """The job cannot fit in the memory budget, or on the disk."""
+    """The job cannot fit in the memory budget, or on the disk.
+
+    Examples:
+        >>> import dask
+        >>> import daskcorr as dc
+        >>> with dask.config.set({"daskcorr.memory": "1MB"}):
+        ...     dc.datasets.simulate("euclidean")
+        Traceback (most recent call last):
+        daskcorr.errors.BudgetError: the simulation needs 2.48 MB, but the memory budget is 1 MB...
+    """
 
 
 class StoreError(InputError):
-    """A store is unfinished or damaged, or is in the way of new output."""
+    """A store is unfinished or damaged, or is in the way of new output.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> import daskcorr as dc
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     pathlib.Path(folder, "notes.txt").touch()
+        ...     dc.save(dc.pam(dc.distances(dc.datasets.cells(20)), 2), folder)
+        Traceback (most recent call last):
+        daskcorr.errors.StoreError: ... exists and daskcorr did not write it...
+    """
 
 
 class ClusterError(InputError):
-    """The workers are not set up as the client is, or keep dying."""
+    """The workers are not set up as the client is, or keep dying.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> try:
+        ...     fit = dc.pam(dc.distances(dc.datasets.cells(20)), 2)
+        ... except dc.ClusterError as error:
+        ...     print("Mend the workers, and run the job again:", error)
+    """
 
 
 class MissingExtraError(ImportError):
-    """A package that only some features need is not installed."""
+    """A package that only some features need is not installed.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> try:
+        ...     model = dc.nn.IGTDClassifier()
+        ... except dc.MissingExtraError as error:
+        ...     print(error)  # says what to install
+    """
 
 
 def whole_number(name: str, value: Any, *, least: int = 1) -> int:

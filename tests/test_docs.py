@@ -1,8 +1,12 @@
+import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
 
+import griffe
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 import daskcorr as dc
@@ -30,11 +34,58 @@ def test_the_code_runs(page, monkeypatch, tmp_path):
 
 def test_every_name_and_command_is_in_the_manual():
     text = (ROOT / "docs/interface.md").read_text()
-    assert [name for name in [*dir(dc), *main.commands] if f"`{name}`" not in text] == [
-        "__version__"
-    ]
+    assert [name for name in [*dir(dc), *main.commands] if f"`{name}`" not in text] == []
     figures = (ROOT / "docs/figures.md").read_text()
     assert all(f"`{name}`" in figures for name in dc.plot.__all__)
+
+
+def public(module, prefix):
+    """Each public function and class, and each method that we give such a class."""
+    for name in getattr(module, "__all__", None) or dir(module):
+        if inspect.ismodule(value := getattr(module, name)):
+            yield from public(value, f"{prefix}.{name}")
+            continue
+        yield f"{prefix}.{name}", value
+        for title, member in inspect.getmembers(value) if inspect.isclass(value) else ():
+            # A function that is only the default of a field has another name.
+            is_method = inspect.isroutine(member) and member.__name__ == title
+            if is_method and title[0] != "_" and str(member.__module__).startswith("daskcorr"):
+                yield f"{prefix}.{name}.{title}", member
+
+
+PUBLIC = dict(public(dc, "dc"))
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_describes_its_arguments_and_result(name):
+    value = PUBLIC[name]
+    parsed = griffe.Docstring(inspect.getdoc(value) or "").parse("google", warnings=False)
+    sections = {section.kind.value: section.value for section in parsed}
+    assert sections.keys() >= {"text", "examples"}
+    if inspect.isclass(value) and issubclass(value, Exception):
+        return
+    signature = inspect.signature(value)
+    described = {entry.name.lstrip("*") for entry in sections.get("parameters", ())}
+    arguments = signature.parameters.keys() - {"self"}
+    if inspect.isclass(value):  # the arguments of a record are its attributes
+        described |= arguments & {entry.name for entry in sections.get("attributes", ())}
+    else:
+        assert "returns" in sections or signature.return_annotation is None
+    assert described == arguments
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_an_example_that_runs(name, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
+    matplotlib.use("agg")
+    test = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, None)
+    assert "import daskcorr as dc\n" in [example.source for example in test.examples]
+    runner, report = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS), []
+    runner.run(test, out=report.append)
+    plt.close("all")
+    assert not report, "".join(report)
+    assert not list(tmp_path.iterdir()), "an example writes only in a temporary folder"
 
 
 def test_every_command_line_in_the_manual_parses():

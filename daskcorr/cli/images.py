@@ -47,7 +47,8 @@ def images(
     from daskcorr.errors import InputError
     from daskcorr.formats.csv_writer import write_csv
     from daskcorr.igtd import tensors
-    from daskcorr.igtd.transformer import IGTD
+    from daskcorr.igtd.options import check_after
+    from daskcorr.igtd.transformer import IGTD, painter_of
     from daskcorr.persistence import save
     from daskcorr.preprocessing.frozen import caught_up
 
@@ -63,7 +64,7 @@ def images(
             job: Any = igtd.pixels_, igtd.features_, igtd.low_, igtd.span_
         else:
             igtd = IGTD(metric, random_state=random_state, **jobs.igtd_options(arranging))
-            igtd.check_after(steps, tables)
+            check_after(igtd, steps, tables)
             job = igtd.get_params(), preprocessing
         source = planning.Read(tables, steps.options() if steps and not fitted else {})
         jobs.follow(stack, source, planning.Rows(0, "painting", 16e6))
@@ -77,7 +78,7 @@ def images(
             tables = [staged(caught_up(table, steps)) for table in tables]
         elif steps:
             tables = [staged(steps.fit_table(tables[0]))]
-        painter = (igtd if fitted else igtd.fit(tables)).painter(tables)
+        painter = painter_of(igtd if fitted else igtd.fit(tables), tables)
         tensors.require_room((tables[0].shape[0], len(tables), *igtd.shape_), out.path)
         for table in tables:
             table.require_complete("an image")

@@ -41,6 +41,7 @@ def predict(
     from daskcorr.formats.csv_writer import named_rows, write_csv
     from daskcorr.formats.inputs import has_layers
     from daskcorr.nn import IGTDClassifier
+    from daskcorr.nn.scores import accuracy
 
     model = jobs.saved(saved, "model.zarr", IGTDClassifier).set_params(device=device)
     if not (data["layer"] or data["use_rep"]) and has_layers(data["paths"]):
@@ -65,5 +66,5 @@ def predict(
     out.commit()
     if label is not None:
         guesses = model.classes_[chances.argmax(axis=1)]
-        click.echo(f"The accuracy is {model.accuracy(guesses, classes[codes]):.3f}.")
+        click.echo(f"The accuracy is {accuracy(guesses, classes[codes]):.3f}.")
     click.echo(jobs.wrote(out))

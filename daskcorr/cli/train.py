@@ -74,6 +74,7 @@ def train(
     from daskcorr.data.labels import class_codes
     from daskcorr.data.table_caching import staged
     from daskcorr.formats.csv_writer import write_csv
+    from daskcorr.igtd.options import check_after
     from daskcorr.nn import demands
     from daskcorr.persistence import save
     from daskcorr.report.training import best_metric, by_gene, summarise
@@ -90,7 +91,7 @@ def train(
         model = nn.IGTDClassifier(
             study["metrics"][0], layer=data["layer"], use_rep=data["use_rep"], **shared
         )
-        model.layout().check_after(shared["preprocessor"], tables)
+        check_after(model, shared["preprocessor"], tables)
         steps = jobs.steps_of(preprocessing, of_genes=True)
         fold = demands.of_a_fold(
             tables, steps, arranging["n_features"], has_controls=bool(study["n_repeats"])

@@ -114,8 +114,10 @@ def simulate(
         An `AnnData` of float32, with the class in `obs["label"]` and as 0 or 1 in `obs["y"]`, and
         `var["signal"]`.
 
-    >>> simulate("tropical").shape
-    (200, 2500)
+    Examples:
+        >>> import daskcorr as dc
+        >>> dc.datasets.simulate("tropical", n_segments=4).shape
+        (200, 2500)
     """
     one_of("model", model, MODELS)
     known = list(inspect.signature(MODELS[model]).parameters)[3:]

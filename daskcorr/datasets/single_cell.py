@@ -24,7 +24,19 @@ def cells(
 ) -> Any:
     """Cells as components: unequal, elongated, overlapping types, some of them rare.
 
-    Returns an `AnnData` of float32, with each cell's type in `obs["label"]`.
+    Args:
+        n_cells: Rows.
+        n_dims: Components.
+        n_types: Cell types, of which the rarest may get no cell.
+        random_state: Seeds the draws.
+
+    Returns:
+        An `AnnData` of float32, with each cell's type in `obs["label"]`.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> dc.datasets.cells(100, n_types=4).shape
+        (100, 50)
     """
     rng = np.random.default_rng(seed(random_state))
     shares = rng.lognormal(0, 1.1, whole_number("n_types", n_types))
@@ -47,9 +59,22 @@ def counts(
     depth: float = 1_500,
     random_state: int | None = 0,
 ) -> Any:
-    """Sparse Poisson counts, about `depth` a cell, of types that each raise 4% of the genes.
+    """Sparse Poisson counts, of types that each raise 4% of the genes.
 
-    Returns an `AnnData` of float32 in CSR, with each cell's type in `obs["label"]`.
+    Args:
+        n_cells: Rows.
+        n_genes: Columns.
+        n_types: Cell types.
+        depth: The median of the cells' expected totals.
+        random_state: Seeds the draws.
+
+    Returns:
+        An `AnnData` of float32 in CSR, with each cell's type in `obs["label"]`.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> dc.datasets.counts(100, 300).X.format
+        'csr'
     """
     rng = np.random.default_rng(seed(random_state))
     shape = whole_number("n_types", n_types), whole_number("n_genes", n_genes)

@@ -50,10 +50,8 @@ def anneal(ranks: Array, offsets: Array, squared: bool, rng: np.random.Generator
     reached = []
     for stage in _STAGES:
         if stage.layouts < len(orders):
-            best = np.argsort(
-                run(board.cost, orders, _JUDGES * stage.landmarks, local=True), kind="stable"
-            )
-            orders = [orders[i] for i in best[: stage.layouts]]
+            costs = run(board.cost, orders, _JUDGES * stage.landmarks, local=True)
+            orders = [orders[i] for i in np.argsort(costs, kind="stable")[: stage.layouts]]
         starts = list(zip(orders, rng.spawn(len(orders)), strict=True))
         orders = run(board.improved, starts, stage, local=True, label="IGTD")
         reached.append(orders[0].copy())

@@ -57,8 +57,9 @@ class Painter:
         block, (low, factor) = blocks.columns(self.columns[channel], block), self.scaling[channel]
         if not sparse.issparse(block) or (low < 0).any():
             return ((blocks.dense(block) - low) * factor).astype(block.dtype)
-        data = (block.data - low[block.indices]) * factor[block.indices]
-        return sparse.csr_matrix((data, block.indices, block.indptr), block.shape, block.dtype)
+        data, genes, offsets = blocks.parts(block)
+        data = (data - low[genes]) * factor[genes]
+        return sparse.csr_matrix((data, genes, offsets), block.shape, block.dtype)
 
     def empty(self, n: int) -> Array:
         """Room for n images."""
@@ -68,11 +69,10 @@ class Painter:
         """Paint the `rows` of a block as one channel of the images `out[slots]`."""
         place = rows, slots, out.reshape(*out.shape[:2], -1), channel % out.shape[1]
         if sparse.issparse(block):
-            parts = block.data, block.indices, block.indptr
-            finite = painting.sparse(parts, *self._by_column[channel], *place)
+            finite = painting.sparse(blocks.parts(block), *self._by_column[channel], *place)
         else:
-            own = self.columns[channel], self.scaling[channel]
-            finite = painting.dense(block, *own, self.pixels, *place)
+            own = self.columns[channel], self.scaling[channel], self.pixels
+            finite = painting.dense(block, *own, *place)
         if not finite:
             raise InputError("the data holds missing or infinite values; an image needs them all")
 

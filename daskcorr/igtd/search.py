@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from daskcorr.igtd import annealing
 from daskcorr.kernels import landmarks, layout, squares, triangles
@@ -48,11 +49,10 @@ class Problem:
         triangles.unfold(self.ranks, scale, square)
         square = squares.gather(square, order, order)
         offsets = np.minimum(self.offsets * scale + 0.5, 255).astype(np.uint8)
-        return np.pad(square, ((0, 0), (0, -self.p % landmarks.RUN))), np.pad(
-            offsets, ((0, 1), (0, 0))
-        )
+        spare_columns, spare_row = ((0, 0), (0, -self.p % landmarks.RUN)), ((0, 1), (0, 0))
+        return np.pad(square, spare_columns), np.pad(offsets, spare_row)
 
-    def fast(self, max_steps: int, rng: np.random.Generator) -> Layout:
+    def fast(self, max_steps: int, rng: Generator) -> Layout:
         """Anneal on landmarks. It never ends above the features' own order."""
         reached = [np.arange(self.p)]
         if self.p > 2:
@@ -67,7 +67,7 @@ class Problem:
         best = len(errors) - 1 - int(errors[::-1].argmin())
         return Layout(reached[best], np.minimum.accumulate(errors))
 
-    def published(self, max_steps: int, rng: np.random.Generator, start: Array = None) -> Layout:
+    def published(self, max_steps: int, rng: Generator, start: Array | None = None) -> Layout:
         """Give the pixel left alone longest its best swap, until that stops paying.
 
         `start` holds the feature at each pixel; the published start is their own order.

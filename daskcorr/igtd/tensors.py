@@ -24,7 +24,6 @@ from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
 from daskcorr.store import stores
-from daskcorr.types import Array
 
 KIND = "images"
 MOST_PICTURES = 100_000
@@ -78,11 +77,8 @@ def read(path: Path) -> xr.DataArray:
         if safe_zarr.lacks_chunks(array):
             raise StoreError(f"{path} lacks some chunks; write the images again")
         attrs = {key: value for key, value in root.attrs.items() if key != stores.MARK}
-        reader, name = (
-            row_readers.OfArray(array, Stamp(path, "images")),
-            f"images-{uuid.uuid4().hex}",
-        )
-    spans = tiling.spans(array.shape[0], array.chunks[0])
+        reader = row_readers.OfArray(array, Stamp(path, "images"))
+    name, spans = f"images-{uuid.uuid4().hex}", tiling.spans(array.shape[0], array.chunks[0])
     keys = [(name, i, 0, 0, 0) for i in range(len(spans))]
     graph = {
         k: Task(k, functools.partial(reader.read, s)) for k, s in zip(keys, spans, strict=True)
@@ -107,22 +103,15 @@ def write_pictures(
     images: xr.DataArray, paths: Sequence[Path], limits: tuple[float, float]
 ) -> None:
     """One grey PNG for each channel of each image, from black to white over `limits`."""
-    spans = tiling.spans(len(images), images.data.chunksize[0])
-    run(
-        functools.partial(_write_pictures, images.data, paths, limits),
-        spans,
-        label="PNG",
-        local=True,
-    )
-
-
-def _write_pictures(
-    images: Array, paths: Sequence[Path], limits: tuple[float, float], span: slice
-) -> None:
     from PIL import Image
 
-    values = (images[span].compute(scheduler="sync") - limits[0]) / (limits[1] - limits[0] or 1)
-    greys = np.rint(255 * values.clip(0, 1)).astype(np.uint8).reshape(-1, *images.shape[2:])
-    for number, grey in enumerate(greys, span.start * images.shape[1]):
-        with paths[number].open("wb") as file:
-            Image.fromarray(grey).save(file, "PNG")
+    low, high = limits
+
+    def write_some(span: slice) -> None:
+        values = (images.data[span].compute(scheduler="sync") - low) / (high - low or 1)
+        greys = np.rint(255 * values.clip(0, 1)).astype(np.uint8).reshape(-1, *images.shape[2:])
+        for number, grey in enumerate(greys, span.start * images.shape[1]):
+            with paths[number].open("wb") as file:
+                Image.fromarray(grey).save(file, "PNG")
+
+    run(write_some, tiling.spans(len(images), images.data.chunksize[0]), label="PNG", local=True)

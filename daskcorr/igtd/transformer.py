@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,24 +13,20 @@ from daskcorr.data.labels import gene_positions
 from daskcorr.data.moments import gene_moments
 from daskcorr.data.table import Table
 from daskcorr.data.table_caching import staged
-from daskcorr.errors import InputError, one_of, seed, whole_number
+from daskcorr.errors import InputError, seed
 from daskcorr.formats.channels import Channels, as_channels
-from daskcorr.igtd import choosing, ranks, search
+from daskcorr.igtd import ranks, search
+from daskcorr.igtd.options import FEWER, LayoutOptions, check, unarranged, weights_of
 from daskcorr.igtd.painting import Painter
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.pairwise.building import distances
 from daskcorr.preprocessing import frozen
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.presets import widest
 from daskcorr.runtime import memory
 from daskcorr.types import Array
 
-# Twice the largest rank must fit in int32.
-MOST_FEATURES = 46_000
-_FEWER = "keep fewer with n_features (--n-features)"
 
-
-class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class IGTD(TransformerMixin, BaseEstimator, LayoutOptions, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Give each feature a pixel, so that similar features lie close (Zhu et al. 2021).
 
     Wherever it takes data, a list of tables with the same samples and features gives images with
@@ -58,44 +53,39 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         errors_: From the error of the features in their own order to `error_`: the least so far,
             after each stage of the fast search or each step of the published one.
         preprocessor_: The fitted steps that the training data had been through, if any.
+        n_features_in_: The number of features in the data that was fitted.
+        n_channels_: The number of tables that were fitted.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(40, n_dims=12)
+        >>> igtd = dc.IGTD("correlation", shape=(3, 4)).fit(cells)
+        >>> igtd.pixels_.shape
+        (12, 2)
     """
 
     preprocessor_: Preprocessor | None = None
 
-    def __init__(
-        self,
-        metric: str | Metric = "euclidean",
-        *,
-        shape: tuple[int, int] | str = "auto",
-        error: str = "abs",
-        pixel_distance: str = "euclidean",
-        n_features: int | None = None,
-        select_by: str = "variance",
-        scale: bool = True,
-        channel_weights: Sequence[float] | None = None,
-        method: str = "fast",
-        max_steps: int = 30_000,
-        random_state: int | None = 0,
-    ) -> None:
-        self.metric = metric
-        self.shape = shape
-        self.error = error
-        self.pixel_distance = pixel_distance
-        self.n_features = n_features
-        self.select_by = select_by
-        self.scale = scale
-        self.channel_weights = channel_weights
-        self.method = method
-        self.max_steps = max_steps
-        self.random_state = random_state
-
     def fit(self, data: Any, y: Any = None) -> Self:
-        """Select and scale the features, and search for their layout."""
+        """Select and scale the features, and search for their layout.
+
+        Args:
+            data: Anything that `dc.distances` takes as data, or a list of such tables.
+            y: Ignored. It is there for scikit-learn's pipelines.
+
+        Returns:
+            The fitted layout.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> dc.IGTD(n_features=9).fit(dc.datasets.cells(40)).shape_
+            (3, 3)
+        """
         tables = as_channels(data)
-        p, shape = self.check(tables[0].shape[1], len(tables))
+        p, shape = check(self, tables[0].shape[1], len(tables))
         tables = [staged(table) for table in tables]
-        painter, weights = self.unarranged(tables), self._weights(len(tables))
-        each = (self._ranks(table, painter, channel) for channel, table in enumerate(tables))
+        painter, weights = unarranged(self, tables), weights_of(self, len(tables))
+        each = (_ranks(self.metric, table, painter, i) for i, table in enumerate(tables))
         problem = search.Problem(
             p,
             next(each) if len(tables) == 1 else ranks.weighted_mean(each, weights),
@@ -123,17 +113,29 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         return len(self.low_) // len(self.kept_)
 
     def transform(self, data: Any) -> Array:
-        """Images of shape (n, channels, height, width) in float32; a Dask array for lazy data.
+        """Paint each sample as an image.
 
         Features are matched by name, and a raw file or AnnData first gets `preprocessor_`. New
         values may fall outside 0..1.
+
+        Args:
+            data: As for `fit`, with the same number of tables.
+
+        Returns:
+            Images of shape (n, channels, height, width) in float32; a Dask array for lazy data.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> cells = dc.datasets.cells(40, n_dims=9)
+            >>> dc.IGTD().fit(cells[:30]).transform(cells[30:]).shape
+            (10, 1, 3, 3)
         """
         tables = [frozen.like_training_data(one, self.preprocessor_) for one in as_channels(data)]
-        painter, like = self.painter(tables), np.empty((0, math.prod(self.shape_)), np.float32)
-        held = sum(not table.is_lazy for table in tables) * min(len(tables), 2)
-        memory.require(
-            4 * held * tables[0].shape[0] * like.shape[1], "the images", "use dc.nn.loader"
-        )
+        painter = painter_of(self, tables)
+        like = np.empty((0, math.prod(self.shape_)), np.float32)
+        copies = sum(not table.is_lazy for table in tables) * min(len(tables), 2)
+        held = 4 * copies * tables[0].shape[0] * like.shape[1]
+        memory.require(held, "the images", "use dc.nn.loader")
         channels = [
             table.mapped(functools.partial(painter.flat, channel), like, label="images")
             for channel, table in enumerate(tables)
@@ -141,109 +143,37 @@ class IGTD(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type
         images = [channel.reshape(-1, 1, *self.shape_) for channel in channels]
         return images[0] if len(images) == 1 else np.concatenate(images, axis=1)
 
-    def painter(self, tables: Channels) -> Painter:
-        """What turns blocks of `tables` into images."""
-        check_is_fitted(self)
-        if len(tables) != self.n_channels_:
-            raise InputError(
-                f"the layout was fitted on {self.n_channels_} tables as channels, "
-                f"but the data has {len(tables)}; give the same number"
-            )
-        return Painter(
-            [table.shape[1] for table in tables],
-            np.array([gene_positions(table, self.genes_, self.kept_) for table in tables]),
-            self.low_.reshape(len(tables), -1),
-            self.span_.reshape(len(tables), -1),
-            self.pixels_[:, 0] * self.shape_[1] + self.pixels_[:, 1],
-            self.shape_,
+
+def painter_of(igtd: IGTD, tables: Channels) -> Painter:
+    """What turns blocks of `tables` into images, by a fitted layout."""
+    check_is_fitted(igtd)
+    if len(tables) != igtd.n_channels_:
+        raise InputError(
+            f"the layout was fitted on {igtd.n_channels_} tables as channels, "
+            f"but the data has {len(tables)}; give the same number"
         )
+    return Painter(
+        [table.shape[1] for table in tables],
+        np.array([gene_positions(table, igtd.genes_, igtd.kept_) for table in tables]),
+        igtd.low_.reshape(len(tables), -1),
+        igtd.span_.reshape(len(tables), -1),
+        igtd.pixels_[:, 0] * igtd.shape_[1] + igtd.pixels_[:, 1],
+        igtd.shape_,
+    )
 
-    def check(self, available: int, channels: int = 1) -> tuple[int, tuple[int, int]]:
-        """Check the options against this many features; return how many are kept, and the shape."""
-        get_metric(self.metric)
-        one_of("error", self.error, search.ERRORS)
-        one_of("pixel_distance", self.pixel_distance, ranks.PIXEL_DISTANCES)
-        one_of("select_by", self.select_by, choosing.SELECTIONS)
-        one_of("method", self.method, search.METHODS)
-        whole_number("max_steps", self.max_steps, least=0)
-        self._weights(channels)
-        p = available
-        if self.n_features is not None:
-            p = min(p, whole_number("n_features", self.n_features))
-        if p > MOST_FEATURES:
-            raise InputError(
-                f"IGTD lays out at most {MOST_FEATURES:,} features, not {p:,}; {_FEWER}"
-            )
-        memory.require(ranks.needed_bytes(p, channels), f"laying out {p:,} features", _FEWER)
-        if isinstance(self.shape, str) and self.shape == "auto":
-            return p, (math.isqrt(p - 1) + 1,) * 2
-        if np.shape(self.shape) != (2,):
-            raise InputError(f"shape must be 'auto' or (height, width), not {self.shape!r}")
-        height, width = (whole_number("a side of the shape", side) for side in self.shape)
-        if height * width < p:
-            raise InputError(
-                f"{p:,} features do not fit on {height} x {width} pixels; "
-                f"enlarge the shape, or {_FEWER}"
-            )
-        return p, (height, width)
 
-    def check_after(self, steps: Preprocessor | None, tables: Channels) -> None:
-        """`check` against what the preprocessing `steps`, if any, will make of `tables`."""
-        if steps is not None and len(tables) > 1:
-            raise InputError("preprocessing takes one table; preprocess each channel beforehand")
-        genes, steps = tables[0].shape[1], steps or Preprocessor()
-        self.check(widest(steps.options(), genes), len(tables))
-
-    def unarranged(self, tables: Channels) -> Painter:
-        """The selection and scaling that `tables` give, with the features in their own order."""
-        genes, widths = tables[0].var_names, [table.shape[1] for table in tables]
-        p, shape = self.check(len(genes), len(tables))
-        columns = np.array([gene_positions(one, genes, np.arange(len(genes))) for one in tables])
-        for table in tables:
-            table.require_complete("IGTD")
-        moments = [gene_moments(table) for table in tables]
-        if p < len(genes):
-            each = zip(tables, moments, columns, strict=True)
-            places = [choosing.places(*channel, self.select_by) for channel in each]
-            columns = columns.take(choosing.most_varied(places, self._weights(len(tables)), p), 1)
-        none = np.zeros(columns.shape)
-        plain = Painter(widths, columns, none, none + 1, np.arange(p), shape)
-        return plain.rescaled(moments) if self.scale else plain
-
-    def _weights(self, channels: int) -> Array:
-        weights = np.asarray(
-            [1] * channels if self.channel_weights is None else self.channel_weights
-        )
-        if not (
-            weights.shape == (channels,)
-            and weights.dtype.kind in "iuf"
-            and weights.min() >= 0
-            and 0 < weights.sum() < np.inf
-        ):
-            raise InputError(
-                f"channel_weights must be one number for each of the {channels} tables, "
-                f"none negative and not all zero, not {self.channel_weights!r}"
-            )
-        return weights / weights.sum()
-
-    def _ranks(self, table: Table, painter: Painter, channel: int) -> Array:
-        scaled = functools.partial(painter.scaled, channel)
-        like = scaled(table.empty_block())
-        if not (table.is_lazy or hasattr(like, "indptr")):
-            memory.require(
-                table.shape[0] * like.shape[1] * like.itemsize, "scaling the data", _FEWER
-            )
-        features = Table(
-            table.mapped(scaled, like),
-            table.read_obs,
-            table.var.set_axis(table.var_names).iloc[painter.columns[channel]],
-        )
-        if features.is_lazy and features.is_sparse:
-            entries = gene_moments(features).nonzero.sum()
-            features = replace(features, stored_bytes=int(entries) * (4 + like.dtype.itemsize))
-        # A constant feature has rho = 0 and still gets a pixel, so there is nothing to warn of.
-        metric = get_metric(self.metric)
-        metric = replace(
-            metric, undefined=None, stream=metric.stream and replace(metric.stream, undefined=None)
-        )
-        return ranks.feature_ranks(distances(features, axis="var", metric=metric))
+def _ranks(metric: str | Metric, table: Table, painter: Painter, channel: int) -> Array:
+    scaled = functools.partial(painter.scaled, channel)
+    like = scaled(table.empty_block())
+    if not (table.is_lazy or hasattr(like, "indptr")):
+        memory.require(table.shape[0] * like.shape[1] * like.itemsize, "scaling the data", FEWER)
+    var = table.var.set_axis(table.var_names).iloc[painter.columns[channel]]
+    features = Table(table.mapped(scaled, like), table.read_obs, var)
+    if features.is_lazy and features.is_sparse:
+        entries = gene_moments(features).nonzero.sum()
+        features = replace(features, stored_bytes=int(entries) * (4 + like.dtype.itemsize))
+    # A constant feature has rho = 0 and still gets a pixel, so there is nothing to warn of.
+    metric = get_metric(metric)
+    stream = metric.stream and replace(metric.stream, undefined=None)
+    metric = replace(metric, undefined=None, stream=stream)
+    return ranks.feature_ranks(distances(features, axis="var", metric=metric))

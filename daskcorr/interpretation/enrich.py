@@ -21,7 +21,7 @@ SIGNIFICANT = 0.05
 def enrich(
     labels: Any, *, annotations: PathLike | GeneSets, ontology: PathLike | None = None
 ) -> pd.DataFrame:
-    """Test each cluster for each term, by the one-sided hypergeometric test.
+    r"""Test each cluster for each term, by the one-sided hypergeometric test.
 
     The background is the genes of `labels` that have an annotation, those in no cluster included.
     Genes are matched by id, symbol or synonym; a name that fits several genes is not matched.
@@ -37,6 +37,19 @@ def enrich(
         `term`, `name`, `n_overlap`, `n_term` (in the background), `p`, `q`, `namespace` and
         `n_cluster` (annotated). q is Benjamini and Hochberg's within the cluster, over all terms
         with a background gene. `attrs` has `n_genes` and `n_matched`.
+
+    Examples:
+        >>> import tempfile
+        >>> import daskcorr as dc
+        >>> with tempfile.NamedTemporaryFile("w", suffix=".gmt") as file:
+        ...     print("early", "Early genes", *"ABCD", sep="\t", file=file)
+        ...     print("late", "Late genes", *"EFGH", sep="\t", file=file, flush=True)
+        ...     sets = dc.gene_sets(file.name)
+        >>> clusters = dict(zip("ABCDEFGH", [0, 0, 0, 0, 1, 1, 1, 1]))
+        >>> dc.enrich(clusters, annotations=sets)[["cluster", "term", "n_overlap", "p"]]
+           cluster   term  n_overlap         p
+        0        0  early          4  0.014286
+        1        1   late          4  0.014286
     """
     labels = _by_name(labels)
     sets = annotations if isinstance(annotations, GeneSets) else gene_sets(annotations, ontology)
@@ -108,9 +121,21 @@ def compare_enrichment(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
 
     Each term has its lowest p over the clusters, and counts if that is below 0.05 in both.
 
+    Args:
+        first: A result of `dc.enrich`.
+        second: Another, for other clusters of the same genes.
+
     Returns:
         `n_terms`; `wins` and `losses`, the terms with a lower and a higher p in `first`;
         `log_ratio`, ln(wins / losses); and `p`, from the Wilcoxon test of the paired p-values.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import daskcorr as dc
+        >>> first = pd.DataFrame({"term": ["a", "b", "c"], "p": [1e-9, 1e-5, 0.04]})
+        >>> second = first.assign(p=[1e-3, 1e-4, 0.01])
+        >>> dc.compare_enrichment(first, second)[["wins", "losses"]].to_dict()
+        {'wins': 2.0, 'losses': 1.0}
     """
     if not all(
         isinstance(one, pd.DataFrame) and {"term", "p"} <= set(one) for one in (first, second)

@@ -36,10 +36,27 @@ class GeneSets:
 
 
 def gene_sets(annotations: PathLike, ontology: PathLike | None = None) -> GeneSets:
-    """Read a GAF with its OBO ontology, or a GMT file, once for many calls of `dc.enrich`.
+    r"""Read a GAF with its OBO ontology, or a GMT file, once for many calls of `dc.enrich`.
 
     A GAF's `NOT` rows and obsolete terms are dropped, and alternative ids resolved. A gene also has
     every term above its own, along `is_a` and `part_of`.
+
+    Args:
+        annotations: A GAF file, or a GMT file whose name has `.gmt`. Either may be compressed.
+        ontology: The OBO file that a GAF needs.
+
+    Returns:
+        The sets, to give to `dc.enrich` as its `annotations`.
+
+    Examples:
+        >>> import tempfile
+        >>> import daskcorr as dc
+        >>> with tempfile.NamedTemporaryFile("w", suffix=".gmt") as file:
+        ...     print("early", "Early genes", *"ABCD", sep="\t", file=file)
+        ...     print("late", "Late genes", *"EFGH", sep="\t", file=file, flush=True)
+        ...     sets = dc.gene_sets(file.name)
+        >>> sets
+        <GeneSets: 2 terms of 8 genes>
     """
     if ".gmt" in Path(str(annotations).lower()).suffixes:
         if ontology is not None:

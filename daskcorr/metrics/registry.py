@@ -136,7 +136,16 @@ def register_metric(metric: Metric, *, overwrite: bool = False) -> Metric:
 
 
 def metric_names() -> list[str]:
-    """The names of the registered metrics."""
+    """The names of the registered metrics.
+
+    Returns:
+        What `metric=` takes: the built-in names, and then any from `dc.register_metric`.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> "sqrt_abs_pearson" in dc.metric_names()
+        True
+    """
     return list(_REGISTRY)
 
 

@@ -10,6 +10,7 @@ from daskcorr.presets import widest
 
 # For each sample: its class as a code and as given, its group, and its rows in the folds.
 SAMPLE_BYTES = 60
+IMPORTS = 780e6
 
 
 def of_a_fold(

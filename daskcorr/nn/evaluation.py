@@ -7,19 +7,17 @@ from typing import Any
 import pandas as pd
 
 from daskcorr import __version__
-from daskcorr.data.labels import class_codes
 from daskcorr.errors import InputError, listed, one_of, seed, whole_number
 from daskcorr.formats.channels import as_channels, unnamed_rows
 from daskcorr.igtd.transformer import IGTD
 from daskcorr.metrics import Metric, get_metric
-from daskcorr.nn import splits
+from daskcorr.nn import demands, splits
 from daskcorr.nn.fold_checkpoints import Ledger
-from daskcorr.nn.folds import Study, Trial, fitted_on, without_poor_cells
+from daskcorr.nn.folds import Study, Trial, fitted_on, labelled
 from daskcorr.nn.images import at_hand
 from daskcorr.nn.scores import CONTROLS, LINEAR, SHUFFLED
 from daskcorr.nn.training import Training, serial_torch
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.runtime import memory
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
@@ -79,25 +77,26 @@ def cross_validate(
     Returns:
         One row for each model, repeat and fold, with `accuracy`, `precision`, `recall`, `f1`
         and `auc`. `dc.nn.compare_models` tests the differences.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(60, n_dims=9, n_types=2)
+        >>> quick = {"n_splits": 2, "n_repeats": 1, "max_epochs": 2}
+        >>> scores = dc.nn.cross_validate(cells, label="label", **quick)
+        >>> scores["model"].tolist()
+        ['euclidean', 'euclidean', 'shuffled', 'shuffled', 'linear', 'linear']
     """
-    tables, random_state = as_channels(data), seed(random_state)
-    tables[0], classes, codes = class_codes(tables[0], label)
-    if groups is not None:
-        tables[0], _, groups = class_codes(tables[0], groups, "group")
-    tables, codes, groups = without_poor_cells(tables, preprocessor, codes, groups)
-    splits.check_classes(classes)
-    n_splits, n_repeats = (
-        whole_number("n_splits", n_splits, least=2),
-        whole_number("n_repeats", n_repeats),
-    )
+    n_splits = whole_number("n_splits", n_splits, least=2)
+    n_repeats = whole_number("n_repeats", n_repeats)
     n_folds = n_splits if max_folds is None else min(whole_number("max_folds", max_folds), n_splits)
-    folds = splits.fold_numbers(classes, codes, groups, n_splits, n_repeats, random_state)
     one_of("layout", layout, LAYOUTS)
     for option in igtd_options:
         one_of("an option of IGTD", option, sorted(IGTD().get_params().keys() - {"metric"}))
-    igtd, records, scored = IGTD(**igtd_options), _by_name(metrics), _position(classes, positive)
+    igtd, records, random_state = IGTD(**igtd_options), _by_name(metrics), seed(random_state)
     training = Training(max_epochs, device)
-    igtd.check_after(preprocessor, tables)
+    tables, classes, codes, groups = labelled(as_channels(data), label, groups, igtd, preprocessor)
+    folds = splits.fold_numbers(classes, codes, groups, n_splits, n_repeats, random_state)
+    scored = _position(classes, positive)
     tables = at_hand(tables, load=True)
     for table in tables:
         table.require_complete("training")
@@ -130,7 +129,7 @@ def cross_validate(
         if layout == "once":
             study = _laid_out_once(study, list(dict.fromkeys(trial.model for trial in waiting)))
         with serial_torch(), ledger.journal:
-            how: Any = {"label": "cross-validation", "imports": memory.IMPORTS_WITH_TORCH}
+            how: Any = {"label": "cross-validation", "imports": demands.IMPORTS}
             run(Study.run, waiting, study, consume=ledger.add, **how)
     scores = ledger.table(trials)
     scores.attrs = {

@@ -7,14 +7,16 @@ import numpy as np
 import torch
 from sklearn.base import clone
 
+from daskcorr.data.labels import class_codes
 from daskcorr.data.moments import gene_moments
 from daskcorr.formats.channels import Channels, with_rows
+from daskcorr.igtd.options import check_after, unarranged
 from daskcorr.igtd.painting import Painter
-from daskcorr.igtd.transformer import IGTD
+from daskcorr.igtd.transformer import IGTD, painter_of
 from daskcorr.metrics import Metric
-from daskcorr.nn import linear, scores
+from daskcorr.nn import linear, scores, splits
 from daskcorr.nn.images import Images, at_hand
-from daskcorr.nn.network import CNN
+from daskcorr.nn.network import network_for
 from daskcorr.nn.training import Training, probabilities
 from daskcorr.preprocessing.preprocessor import Preprocessor
 from daskcorr.runtime.blas import serial_blas
@@ -43,15 +45,23 @@ def fitted_on(tables: Channels, steps: Preprocessor | None) -> tuple[Any, Channe
     return steps, preprocessed([steps.fit_table(tables[0])], None)
 
 
-def without_poor_cells(
-    tables: Channels, steps: Preprocessor | None, *by_row: Array
-) -> tuple[Any, ...]:
-    """The tables, and arrays of one value a row, less the samples that `steps` filter out."""
-    if steps is None or not steps.cells:
-        return tables, *by_row
-    flags = steps.cells.flags(tables[0])
-    kept = (None if values is None else values[flags] for values in by_row)
-    return [steps.cells.applied(tables[0], flags)], *kept
+def labelled(
+    tables: Channels, label: Any, groups: Any, igtd: IGTD, steps: Preprocessor | None
+) -> tuple[Channels, Array, Array, Array | None]:
+    """The tables, the classes, and each row's class and group, less the rows that `steps` drop.
+
+    Labels or options that cannot work are refused before the values are read.
+    """
+    tables[0], classes, codes = class_codes(tables[0], label)
+    if groups is not None:
+        tables[0], _, groups = class_codes(tables[0], groups, "group")
+    splits.check_classes(classes)
+    check_after(igtd, steps, tables)
+    if steps is not None and steps.cells:
+        flags = steps.cells.flags(tables[0])
+        tables, codes = [steps.cells.applied(tables[0], flags)], codes[flags]
+        groups = None if groups is None else groups[flags]
+    return tables, classes, codes, groups
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ class Study:
 
     tables: Channels
     codes: Array
-    groups: Array
+    groups: Array | None
     folds: Array
     positive: int | None
     metrics: dict[str, Metric]
@@ -73,9 +83,9 @@ class Study:
     def layout(self, model: str, tables: Channels, seed: int) -> Painter:
         """The selection, scaling and pixels that `tables` give. A control's are not arranged."""
         if model in scores.CONTROLS:
-            return self.igtd.unarranged(tables)
+            return unarranged(self.igtd, tables)
         igtd = clone(self.igtd).set_params(metric=self.metrics[model], random_state=seed)
-        return igtd.fit(tables).painter(tables)
+        return painter_of(igtd.fit(tables), tables)
 
     def run(self, trial: Trial) -> tuple[Any, ...]:
         """The trial and its scores."""
@@ -87,12 +97,15 @@ class Study:
             train, test = self._images(trial.model, is_tested, rngs[0])
             codes, n_classes = self.codes[~is_tested], self.codes.max() + 1
             groups = None if self.groups is None else self.groups[~is_tested]
-            if trial.model == scores.LINEAR:
-                found = linear.predictions(
-                    train, test, codes, groups, n_classes, self.training, rngs[1]
-                )
+            values = len(self.codes) * train.painter.columns.size
+            if trial.model == scores.LINEAR and values <= linear.SOLVED_UP_TO:
+                found = linear.solved(train, test, codes, n_classes)
+            elif trial.model == scores.LINEAR:
+                control = linear.Standardised(train, n_classes)
+                replace(self.training, swapped=0).fit(control, train, codes, groups, rngs[1])
+                found = probabilities(control, test)
             else:
-                network = CNN.for_images(train.painter, n_classes, rngs[1])
+                network = network_for(train.painter, n_classes, rngs[1])
                 self.training.fit(network, train, codes, groups, rngs[1])
                 found = probabilities(network, test)
         return *trial, *scores.of_fold(self.codes[is_tested], found, self.positive)

@@ -1,7 +1,7 @@
 """A table's rows as batches of images, painted as they are needed."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -107,7 +107,7 @@ class _Shares(IterableDataset[_Share]):
     """Reads windows in `count` shares. A stretch always falls in the same one."""
 
     def __init__(self, tables: Channels, order: Order, epoch: int, count: int) -> None:
-        self.sources = [table.runs if table.is_lazy else table.values for table in tables]
+        self.sources: list[Any] = [one.runs if one.is_lazy else one.values for one in tables]
         self.is_lazy = [table.is_lazy for table in tables]
         self.empty = [table.empty_block() for table in tables]
         self.order, self.epoch, self.count = order, epoch, count
@@ -146,15 +146,9 @@ def _as_it_is(share: Any) -> Any:
 def _ahead(windows: Iterator[Window], reader: _Shares) -> Iterator[tuple[Window, list[_Share]]]:
     """Each window with its shares, while threads read the next."""
     with ThreadPoolExecutor(reader.count) as threads:
-
-        def begun(window: Window | None) -> Sequence[Any]:
-            numbers = range(reader.count if window else 0)
-            return [threads.submit(reader.share, window, number) for number in numbers]  # type: ignore[arg-type]
-
-        window = next(windows, None)
-        waiting = begun(window)
-        while window:
-            ready = window, [future.result() for future in waiting]
-            window = next(windows, None)
-            waiting = begun(window)
-            yield ready
+        ready = []
+        for window in windows:
+            shares = threads.map(reader.share, [window] * reader.count, range(reader.count))
+            yield from ready
+            ready = [(window, list(shares))]
+        yield from ready

@@ -1,6 +1,6 @@
 """The linear control: a logistic regression on standardised features."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from torch import nn
 from daskcorr.data import blocks
 from daskcorr.data.moments import gene_moments
 from daskcorr.nn.images import Images
-from daskcorr.nn.training import Training, probabilities
 from daskcorr.runtime import memory
 from daskcorr.types import Array
 
@@ -21,21 +20,9 @@ SOLVED_UP_TO = 2**26
 VALUE_BYTES = 16
 
 
-def predictions(
-    train: Images,
-    test: Images,
-    codes: Array,
-    groups: Array,
-    n_classes: int,
-    training: Training,
-    rng: np.random.Generator,
-) -> Array:
-    """The probabilities of the classes for `test`."""
+def solved(train: Images, test: Images, codes: Array, n_classes: int) -> Array:
+    """The probabilities of the classes for `test`, from a fit on all of `train` at once."""
     values = (len(train) + len(test)) * train.painter.columns.size
-    if values > SOLVED_UP_TO:
-        network = _Standardised(train, n_classes)
-        replace(training, swapped=0).fit(network, train, codes, groups, rng)
-        return probabilities(network, test)
     memory.require(VALUE_BYTES * values, "the linear control", "keep fewer features")
     model = make_pipeline(StandardScaler(copy=False), LogisticRegression(max_iter=1000))
     found = np.zeros((len(test), n_classes))
@@ -51,26 +38,21 @@ def _features(images: Images) -> Array:
     return np.concatenate(list(each), axis=1, dtype=np.float64)
 
 
-class _Standardised(nn.Module):
+class Standardised(nn.Module):
     """One dense layer, from zero, on pixels standardised by the moments of `images`."""
 
     def __init__(self, images: Images, n_classes: int) -> None:
         super().__init__()
         painter = images.painter
-        centre, factor = np.zeros((2, *painter.empty(1).shape), np.float32).reshape(
-            2, len(images.tables), -1
-        )
+        centre, factor = np.zeros((2, len(images.tables), math.prod(painter.shape)), np.float32)
         for channel, table in enumerate(images.tables):
-            moments, (low, scale) = (
-                gene_moments(table)[painter.columns[channel]],
-                painter.scaling[channel],
-            )
+            moments = gene_moments(table)[painter.columns[channel]]
+            low, scale = painter.scaling[channel]
             sd = np.sqrt(moments.variance) * scale
             centre[channel, painter.pixels] = (moments.mean - low) * scale
             factor[channel, painter.pixels] = 1 / np.where(sd > 0, sd, np.inf)
-        self.centre, self.factor = (
-            nn.Buffer(torch.from_numpy(x.ravel())) for x in (centre, factor)
-        )
+        self.centre = nn.Buffer(torch.from_numpy(centre.ravel()))
+        self.factor = nn.Buffer(torch.from_numpy(factor.ravel()))
         outputs = 1 if n_classes == 2 else n_classes
         self.weight = nn.Parameter(torch.zeros(outputs, centre.size))
         self.bias = nn.Parameter(torch.zeros(outputs))

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from daskcorr.data.labels import class_codes
 from daskcorr.errors import InputError, seed, whole_number
 from daskcorr.formats.channels import as_channels
-from daskcorr.igtd.transformer import IGTD
+from daskcorr.igtd.transformer import IGTD, painter_of
 from daskcorr.nn.images import Images, at_hand
 from daskcorr.nn.ordering import Order
 from daskcorr.preprocessing import frozen
@@ -49,6 +49,17 @@ def loader(
         rank: This process's number, if not that of `torch.distributed`.
         world_size: The number of ranks, likewise. With 1, this process gets every row.
         random_state: Seeds the orders. It must be the same on every rank.
+
+    Returns:
+        The loader. Its `classes` are the sorted classes, or None, and `set_epoch(epoch)` makes the
+        next pass that of this epoch, counted from 0, as when training resumes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(40, n_dims=9, n_types=2)
+        >>> batches = dc.nn.loader(cells, dc.IGTD().fit(cells), label="label", batch_size=16)
+        >>> [tuple(images.shape) for images, labels in batches]
+        [(16, 1, 3, 3), (16, 1, 3, 3), (8, 1, 3, 3)]
     """
     tables, classes, codes = as_channels(data), None, None
     if label is not None:
@@ -59,7 +70,7 @@ def loader(
         else frozen.like_training_data(table, igtd.preprocessor_)
         for table in at_hand(tables, load=False)
     ]
-    painter, (rank, ranks) = igtd.painter(tables), _place(rank, world_size)
+    painter, (rank, ranks) = painter_of(igtd, tables), _place(rank, world_size)
     images = Images(at_hand(tables, load=False), painter)
     order = images.order(
         whole_number("batch_size", batch_size),
@@ -85,7 +96,7 @@ def _place(rank: int | None, ranks: int | None) -> tuple[int, int]:
 
 
 class _Batches(IterableDataset[Any]):
-    def __init__(self, images: Images, order: Order, codes: Array, workers: int) -> None:
+    def __init__(self, images: Images, order: Order, codes: Array | None, workers: int) -> None:
         self.images, self.order, self.codes, self.workers = images, order, codes, workers
         self.epoch = 0
 
@@ -106,7 +117,7 @@ class _Batches(IterableDataset[Any]):
 class ImageLoader(DataLoader[Any]):
     """What `loader` returns."""
 
-    def __init__(self, batches: _Batches, classes: Array) -> None:
+    def __init__(self, batches: _Batches, classes: Array | None) -> None:
         # With a generator of its own, it leaves torch's global random state alone.
         super().__init__(batches, None, generator=torch.Generator())
         self.classes, self._batches = classes, batches

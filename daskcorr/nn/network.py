@@ -29,6 +29,23 @@ class CNN(nn.Sequential):
 
     It gives one logit for two classes, and one for each class otherwise. The weights come from
     `random_state` alone.
+
+    Args:
+        shape: The images' (height, width).
+        n_classes: The number of classes.
+        channels: The images' channels.
+        filters: The filters of the two convolutions.
+        hidden: The units of the dense layer before the last.
+        random_state: Seeds the weights.
+
+    Attributes:
+        sizes: `channels`, `filters` and `hidden`, by name.
+
+    Examples:
+        >>> import torch
+        >>> import daskcorr as dc
+        >>> dc.nn.CNN((8, 8), n_classes=3)(torch.zeros(5, 1, 8, 8)).shape
+        torch.Size([5, 3])
     """
 
     def __init__(
@@ -66,24 +83,27 @@ class CNN(nn.Sequential):
                 for values in layer.parameters():
                     nn.init.uniform_(values, -bound, bound, generator)
 
-    @classmethod
-    def for_images(cls, painter: Painter, n_classes: int, rng: np.random.Generator) -> "CNN":
-        """A new network for what `painter` paints."""
-        channels, random_state = len(painter.widths), int(rng.integers(2**63))
-        return cls(painter.shape, n_classes, channels=channels, random_state=random_state)
 
-    def _floats(self) -> list[torch.Tensor]:
-        return [values for values in self.state_dict().values() if values.is_floating_point()]
+def network_for(painter: Painter, n_classes: int, rng: np.random.Generator) -> CNN:
+    """A new network for what `painter` paints."""
+    channels, random_state = len(painter.widths), int(rng.integers(2**63))
+    return CNN(painter.shape, n_classes, channels=channels, random_state=random_state)
 
-    def flat_weights(self) -> Array:
-        """The weights and running statistics, in the order of `state_dict`, as one vector."""
-        return torch.cat([values.flatten() for values in self._floats()]).cpu().numpy()
 
-    def load_flat_weights(self, weights: Array) -> None:
-        """Take on what `flat_weights` gave."""
-        parts = torch.tensor(weights).split([values.numel() for values in self._floats()])
-        for values, part in zip(self._floats(), parts, strict=True):
-            values.copy_(part.view_as(values))
+def _floats(network: nn.Module) -> list[torch.Tensor]:
+    return [values for values in network.state_dict().values() if values.is_floating_point()]
+
+
+def flat_weights(network: nn.Module) -> Array:
+    """The weights and running statistics, in the order of `state_dict`, as one vector."""
+    return torch.cat([values.flatten() for values in _floats(network)]).cpu().numpy()
+
+
+def load_flat_weights(network: nn.Module, weights: Array) -> None:
+    """Take on what `flat_weights` gave."""
+    parts = torch.tensor(weights).split([values.numel() for values in _floats(network)])
+    for values, part in zip(_floats(network), parts, strict=True):
+        values.copy_(part.view_as(values))
 
 
 def _block(inputs: int, outputs: int) -> list[nn.Module]:

@@ -29,16 +29,13 @@ def by_class(
     painter, sums = images.painter, list[Array]()
     genes = steps.without_components().transform_table(raw) if steps and steps.n_pcs else None
     for batch, rows in images.batches(images.order(LARGEST_BATCH)):
-        classes, gradient = _gradient(network, batch)
-        values, gradient = (
-            x.reshape(*x.shape[:2], -1)[..., painter.pixels] for x in (batch.numpy(), gradient)
-        )
+        classes, slope = _gradient(network, batch)
+        values, gradient = (x.flatten(2).numpy()[..., painter.pixels] for x in (batch, slope))
         of_pixels = effects = np.abs(gradient * (values - centre)).sum(axis=1)
         slopes = (gradient * (painter.span > 0)).sum(axis=1)
         if steps and genes:
-            slopes = (
-                slopes * painter.scaling[0, 1] @ np.asarray(steps.components_)[painter.columns[0]]
-            )
+            loadings = np.asarray(steps.components_)[painter.columns[0]]
+            slopes = slopes * painter.scaling[0, 1] @ loadings
             effects = np.abs(slopes * (blocks.dense(genes.values[rows]) - steps.centre_))
         members = (classes == np.arange(n_classes)[:, None]).astype(float)
         parts = [members @ x for x in (effects, slopes, of_pixels, np.ones((len(rows), 1)))]
@@ -56,7 +53,7 @@ def by_class(
     )
 
 
-def _gradient(network: nn.Module, batch: torch.Tensor) -> tuple[Array, Array]:
+def _gradient(network: nn.Module, batch: torch.Tensor) -> tuple[Array, torch.Tensor]:
     """The predicted classes, and the gradient of each one's logit less the mean of the others."""
     with torch.enable_grad():
         inputs = batch.detach().to(next(network.parameters()).device).requires_grad_()
@@ -64,4 +61,4 @@ def _gradient(network: nn.Module, batch: torch.Tensor) -> tuple[Array, Array]:
         best, classes = logits.max(dim=1)
         margins = best - (logits.sum(dim=1) - best) / (logits.shape[1] - 1)
         (gradient,) = torch.autograd.grad(margins.sum(), inputs)
-    return classes.cpu().numpy(), gradient.cpu().numpy()
+    return classes.cpu().numpy(), gradient.cpu()

@@ -1,5 +1,7 @@
 """Scoring a test fold, and comparing models over many."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import sklearn.metrics
@@ -13,6 +15,13 @@ KEYS = ("model", "repeat", "fold")
 SCORES = ("accuracy", "precision", "recall", "f1", "auc")
 
 
+def accuracy(guesses: Array, truth: Array, weights: Any = None) -> float:
+    """The share of right guesses. A class is the same as a number and as text."""
+    if (guesses.dtype.kind == "O") != (truth.dtype.kind == "O"):
+        guesses, truth = guesses.astype(str), truth.astype(str)
+    return float(np.average(guesses == truth, weights=weights))
+
+
 def of_fold(truth: Array, predicted: Array, positive: int | None) -> tuple[float, ...]:
     """The `SCORES` of these probabilities. One that the fold's classes leave undefined is NaN."""
     guess, present = predicted.argmax(axis=1), np.unique(truth)
@@ -24,7 +33,7 @@ def of_fold(truth: Array, predicted: Array, positive: int | None) -> tuple[float
         )
     if len(scored) and len(present) > 1:
         auc = np.mean([sklearn.metrics.roc_auc_score(truth == c, predicted[:, c]) for c in scored])
-    return float(np.mean(guess == truth)), float(precision), float(recall), float(f1), float(auc)
+    return accuracy(guess, truth), float(precision), float(recall), float(f1), float(auc)
 
 
 def compare_models(
@@ -43,6 +52,17 @@ def compare_models(
     Returns:
         One row a model, with `mean`, `sd`, `gain_linear`, `p_linear`, `gain_shuffled` and
         `p_shuffled`. The p-values are not corrected for the number of models.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import daskcorr as dc
+        >>> scores = pd.DataFrame({"model": ["euclidean"] * 3 + ["linear"] * 3, "repeat": 0})
+        >>> scores["fold"] = [0, 1, 2, 0, 1, 2]
+        >>> scores["accuracy"] = [0.9, 0.8, 1.0, 0.8, 0.8, 0.8]
+        >>> dc.nn.compare_models(scores).round(2)
+               model  mean   sd  gain_linear  p_linear
+        0  euclidean   0.9  0.1          0.1      0.39
+        1     linear   0.8  0.0          NaN       NaN
     """
     one_of("score", score, SCORES)
     if not {*KEYS, score} <= set(scores) or scores.duplicated(list(KEYS)).any():

@@ -23,7 +23,7 @@ def check_classes(classes: Array) -> None:
 
 
 def fold_numbers(
-    classes: Array, codes: Array, groups: Array, n_splits: int, n_repeats: int, seed: int
+    classes: Array, codes: Array, groups: Array | None, n_splits: int, n_repeats: int, seed: int
 ) -> Array:
     """For each repeat, the fold in which each row is tested. More repeats leave the first as is."""
     if groups is None:
@@ -68,15 +68,14 @@ def _by_groups(codes: Array, groups: Array, n_splits: int, rng: np.random.Genera
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that some folds will lack a class
         try:
-            return [
-                test for _, test in StratifiedGroupKFold(n_splits).split(codes, codes, renumbered)
-            ]
+            found = StratifiedGroupKFold(n_splits).split(codes, codes, renumbered)
+            return [test for _, test in found]
         except ValueError:  # every class has fewer samples than there are folds
             return [np.flatnonzero(renumbered % n_splits == fold) for fold in range(n_splits)]
 
 
 def for_early_stopping(
-    codes: Array, groups: Array, rng: np.random.Generator
+    codes: Array, groups: Array | None, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The ascending rows to learn from, and those to watch: whole groups if enough are left."""
     share, everyone = min(_WATCHED_SHARE, _MOST_WATCHED / len(codes)), np.arange(len(codes))

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
+from torch import nn, optim
 from torch.nn import functional
 
 from daskcorr.errors import InputError, whole_number
 from daskcorr.kernels.painting import swap_pixels
 from daskcorr.nn import splits
 from daskcorr.nn.images import Images
-from daskcorr.nn.optimiser import Optimiser
 from daskcorr.runtime.progress import progress
 from daskcorr.types import Array
 
-_PATIENCE = 15
+# Checks without a gain, after which the learning rate is halved, and training stops.
+_PLATEAU, _PATIENCE = 5, 15
 _LEAST_GAIN = 5e-3
 _MOST_STEPS_UNCHECKED = 512
 # In training, this share of an image's pixels comes from another image. Without it the network
@@ -56,15 +56,16 @@ class Training:
         network: nn.Module,
         images: Images,
         codes: Array,
-        groups: Array,
+        groups: Array | None,
         rng: np.random.Generator,
     ) -> Array:
         """Leave `network` at its best, judged on a part of these rows. Returns the losses there."""
         learned, watched = splits.for_early_stopping(codes, groups, rng)
         held, answers = images.take(watched).loaded(), torch.from_numpy(codes[watched])
         _channels_last(network.to(self.device))
-        optimiser = Optimiser(network)
-        losses, weights, mark, marked = list[float](), None, np.inf, 0
+        optimiser = optim.AdamW(network.parameters(), fused=True)
+        schedule = optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.5, patience=_PLATEAU)
+        losses, mark, marked = list[float](), np.inf, 0
         with progress("training", None) as count:
             for _ in self._stints(network, optimiser, images.take(learned), codes[learned], rng):
                 loss = float(_loss(_logits(network, held), answers))
@@ -73,19 +74,19 @@ class Training:
                 if loss < min(losses, default=np.inf):
                     weights = {key: value.clone() for key, value in network.state_dict().items()}
                 losses.append(loss)
-                optimiser.judge(loss)
+                schedule.step(loss)
                 count()
                 if loss < mark - _LEAST_GAIN:
                     mark, marked = loss, len(losses)
                 elif len(losses) - marked >= _PATIENCE:
                     break
-        network.load_state_dict(weights or {})
+        network.load_state_dict(weights)
         return np.array(losses)
 
     def _stints(
         self,
         network: nn.Module,
-        optimiser: Optimiser,
+        optimiser: optim.Optimizer,
         images: Images,
         codes: Array,
         rng: np.random.Generator,
@@ -101,11 +102,11 @@ class Training:
                 for batch, rows in itertools.islice(batches, steps):
                     if self.swapped:
                         draws = np.frombuffer(rng.bytes(batch.numel()), np.uint8)
-                        swap_pixels(
-                            batch.numpy().reshape(len(batch), -1), draws, 256 * self.swapped
-                        )
+                        swap_pixels(batch.flatten(1).numpy(), draws, 256 * self.swapped)
                     answers = torch.from_numpy(codes[rows]).to(self.device)
-                    optimiser.step(_loss(network(batch.to(self.device)), answers))
+                    optimiser.zero_grad()
+                    _loss(network(batch.to(self.device)), answers).backward()
+                    optimiser.step()
                 yield
 
 

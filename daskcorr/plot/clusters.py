@@ -33,7 +33,22 @@ def _labels(result: Any) -> xr.DataArray:
 
 
 def silhouette(result: xr.Dataset, widths: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Each cluster's silhouette widths in falling order. `widths` are from `dc.silhouette`."""
+    """Each cluster's silhouette widths in falling order.
+
+    Args:
+        result: A clustering, such as that of `dc.pam`.
+        widths: From `dc.silhouette`. By default, the result's own.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> D = dc.distances(dc.datasets.cells(60, n_types=3))
+        >>> fit = dc.pam(D, 3)
+        >>> ax = dc.plot.silhouette(fit, dc.silhouette(D, fit))
+    """
     labels = _labels(result).to_numpy()
     if widths is None and result.get("silhouette", xr.DataArray()).shape != labels.shape:
         raise InputError("give the widths too: dc.plot.silhouette(fit, dc.silhouette(D, fit))")
@@ -55,7 +70,20 @@ def silhouette(result: xr.Dataset, widths: Any = None, *, ax: Axes | None = None
 
 
 def choose_k(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """The curves of `dc.choose_k`, with the choice marked."""
+    """The curves of `dc.choose_k`, with the choice marked.
+
+    Args:
+        result: From `dc.choose_k`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes, which hold the panels.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> D = dc.distances(dc.datasets.cells(60, n_types=3))
+        >>> ax = dc.plot.choose_k(dc.choose_k(D, range(2, 6)))
+    """
     style.needing(result, ["calinski_harabasz"], "dc.choose_k")
     names = [name for name in _CURVES if name in result and result[name].dims == ("n_clusters",)]
     ax = style.axes(ax, 3.2 * len(names), 2.8)
@@ -69,7 +97,20 @@ def choose_k(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def stability(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """Each cluster's Jaccard scores over the replicates: the mean, the middle half, and 90%."""
+    """Each cluster's Jaccard scores over the replicates: the mean, the middle half, and 90%.
+
+    Args:
+        result: From `dc.stability`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> D = dc.distances(dc.datasets.cells(60, n_types=3))
+        >>> ax = dc.plot.stability(dc.stability(D, 3, n_boot=5))
+    """
     scores = style.needing(result, ["jaccard"], "dc.stability")["jaccard"].to_numpy()
     ax, at, lost = style.axes(ax), np.arange(scores.shape[1]), result["dissolved"].to_numpy()
     ends, colours = (
@@ -97,7 +138,20 @@ def stability(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def consensus(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
-    """How often profiles were put together: pair by pair if that was kept, else by cluster."""
+    """How often profiles were put together: pair by pair if that was kept, else by cluster.
+
+    Args:
+        result: From `dc.stability`, which keeps every pair with `consensus=True`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> D = dc.distances(dc.datasets.cells(60, n_types=3))
+        >>> ax = dc.plot.consensus(dc.stability(D, 3, n_boot=5, consensus=True))
+    """
     labels, ax = _labels(result).to_numpy(), style.axes(ax, 5.4, 4.6)
     if "consensus" in result:
         order = np.lexsort((-result["confidence"].to_numpy(), labels))[(labels < 0).sum() :]
@@ -120,8 +174,19 @@ def consensus(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """Profiles on a plane, coloured by cluster. Past 12,000 a sample is drawn, with every cluster.
 
-    `places` has two coordinates for each profile, such as a UMAP; or is `Distances`, which are
-    laid out by classical scaling on 300 landmarks.
+    Args:
+        places: Two coordinates for each profile, such as a UMAP; or `Distances`, which are laid out
+            by classical scaling on 300 landmarks.
+        result: A clustering of the same profiles.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> D = dc.distances(dc.datasets.cells(60, n_types=3))
+        >>> ax = dc.plot.embedding(D, dc.pam(D, 3))
     """
     labels, rng, ax = _labels(result), np.random.default_rng(0), style.axes(ax, 6, 5)
     if len(places) != len(labels) or not (isinstance(places, Distances) or np.ndim(places) == 2):
@@ -184,7 +249,21 @@ def label_counts(known: Array, clusters: Array) -> pd.DataFrame:
 
 
 def labels(result: xr.Dataset, known: Any = None, *, ax: Axes | None = None) -> Axes:
-    """How the profiles of each `known` label are spread over the clusters."""
+    """How the profiles of each known label are spread over the clusters.
+
+    Args:
+        result: A clustering.
+        known: One label a profile. By default, the result's own `label`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(60, n_types=3)
+        >>> ax = dc.plot.labels(dc.pam(dc.distances(cells), 3), cells.obs["label"])
+    """
     found = _labels(result)
     if known is None:
         known = style.needing(result, ["label"], "a clustering, with its known labels")["label"]

@@ -26,6 +26,18 @@ def modules(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
     A line is the eigengene times those genes' mean membership. Past 200 samples, runs of them are
     averaged, in the data's order.
+
+    Args:
+        result: From `dc.modules`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes, which hold the panels.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> counts = dc.datasets.counts(60, 200, n_types=3)
+        >>> ax = dc.plot.modules(dc.modules(counts, min_size=5))
     """
     sizes = style.needing(result, ["eigengenes"], "dc.modules")["size"].to_numpy()
     chosen = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_MODULES])
@@ -54,7 +66,22 @@ def modules(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def terms(table: pd.DataFrame, *, top: int = 3, ax: Axes | None = None) -> Axes:
-    """The `top` terms of each cluster from `dc.enrich`, up to 30 in all, that have q below 0.05."""
+    """Each cluster's best terms, up to 30 in all, that have q below 0.05.
+
+    Args:
+        table: From `dc.enrich`.
+        top: The most terms for one cluster.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import daskcorr as dc
+        >>> row = {"cluster": 0, "term": "GO:0006412", "name": "translation", "q": 1e-9}
+        >>> ax = dc.plot.terms(pd.DataFrame([row | {"n_overlap": 40, "n_term": 120}]))
+    """
     found = style.needing(table, ["term", "q"], "dc.enrich").query(f"q < {SIGNIFICANT}")
     found = found.assign(rank=found.groupby("cluster").cumcount()).query(f"rank < {int(top)}")
     found = found.sort_values(["rank", "q"]).head(_MOST_TERMS).sort_index()
@@ -80,7 +107,23 @@ def terms(table: pd.DataFrame, *, top: int = 3, ax: Axes | None = None) -> Axes:
 
 
 def comparison(table: pd.DataFrame, *, score: str | None = None, ax: Axes | None = None) -> Axes:
-    """A `score` of `dc.compare`: a small mark for each data set, and a large one for the mean."""
+    """A score of each metric: a small mark for each data set, and a large one for the mean.
+
+    Args:
+        table: From `dc.compare`.
+        score: The column to draw. By default, the first that the table has of `ari`, `jaccard`,
+            `go_terms_log_ratio` and `k`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(60, n_types=3)
+        >>> table = dc.compare(cells, label="label", metrics=["euclidean", "correlation"])
+        >>> ax = dc.plot.comparison(table)
+    """
     style.needing(table, ["dataset", "metric", "method"], "dc.compare")
     score = score or next(s for s in ("ari", "jaccard", "go_terms_log_ratio", "k") if s in table)
     if score not in table:

@@ -44,6 +44,14 @@ def clustermap(
             it, the profiles shown are clustered by average linkage.
         annotations: For each bar, one value a profile. The result's own labels are always shown.
         ax: Where to draw. The bars, tree and scale are inside it.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> D = dc.distances(dc.datasets.cells(60, n_types=3))
+        >>> ax = dc.plot.clustermap(D, dc.pam(D, 3))
     """
     table = None if isinstance(data, Distances) else as_table(data)
     matrix = data if table is None else distances(table)

@@ -33,7 +33,22 @@ def _images_of(igtd: Any, tables: list[Table], rows: Array) -> Array:
 
 
 def images(igtd: Any, data: Any, label: Any, *, ax: Axes | None = None) -> Axes:
-    """The mean image of each of the twelve largest classes, from up to 100 of its samples."""
+    """The mean image of each of the twelve largest classes, from up to 100 of its samples.
+
+    Args:
+        igtd: A fitted `dc.IGTD`.
+        data: Anything that the layout can `transform`.
+        label: A column's name, or one label a row.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes, which hold the panels.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(40, n_dims=9, n_types=2)
+        >>> ax = dc.plot.images(dc.IGTD().fit(cells), cells, "label")
+    """
     tables = as_channels(data)
     tables[0], classes, codes = class_codes(tables[0], label)
     sizes = np.bincount(codes)
@@ -61,6 +76,19 @@ def ranks(igtd: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     """The two rank matrices that the layout matches, with features in the order of their pixels.
 
     Of large data, it ranks 400 features over 1,000 samples.
+
+    Args:
+        igtd: A fitted `dc.IGTD`.
+        data: Anything that the layout can `transform`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes, which hold the panels.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(40, n_dims=9, n_types=2)
+        >>> ax = dc.plot.ranks(dc.IGTD().fit(cells), cells)
     """
     tables = as_channels(data)
     most = style.within_budget(_ROWS, _row_bytes(tables))
@@ -84,7 +112,19 @@ def ranks(igtd: Any, data: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def convergence(igtd: Any, *, ax: Axes | None = None) -> Axes:
-    """A layout's error as the search went on, against that of the features in their own order."""
+    """A layout's error as the search went on, against that of the features in their own order.
+
+    Args:
+        igtd: A fitted `dc.IGTD`.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> ax = dc.plot.convergence(dc.IGTD().fit(dc.datasets.cells(40)))
+    """
     ax, errors = style.axes(ax, 5.5, 3), igtd.errors_
     at = np.unique(np.r_[0, style.evenly(len(errors), 1_000), len(errors) - 1])
     ax.plot(
@@ -99,7 +139,22 @@ def convergence(igtd: Any, *, ax: Axes | None = None) -> Axes:
 def cross_validation(
     scores: pd.DataFrame, *, score: str = "accuracy", ax: Axes | None = None
 ) -> Axes:
-    """Each model's folds and their mean, with the two controls in grey."""
+    """Each model's folds and their mean, with the two controls in grey.
+
+    Args:
+        scores: From `dc.nn.cross_validate`.
+        score: The column to draw.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(40, n_dims=9, n_types=2)
+        >>> quick = {"n_splits": 2, "n_repeats": 1, "max_epochs": 2}
+        >>> ax = dc.plot.cross_validation(dc.nn.cross_validate(cells, label="label", **quick))
+    """
     style.needing(scores, ["model", score], "dc.nn.cross_validate")
     models = scores.groupby("model", sort=False)[score]
     ax, rng = style.axes(ax, 6.5, 1 + 0.42 * models.ngroups), np.random.default_rng(0)
@@ -118,7 +173,22 @@ def cross_validation(
 
 
 def saliency(result: xr.Dataset, *, top: int = 10, ax: Axes | None = None) -> Axes:
-    """For up to twelve classes, the `top` genes: to the right if more of one favours the class."""
+    """For up to twelve classes, the top genes: to the right if more of one favours the class.
+
+    Args:
+        result: From `dc.nn.IGTDClassifier.saliency`.
+        top: The genes to show for each class.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes, which hold the panels.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(40, n_dims=9, n_types=2)
+        >>> model = dc.nn.IGTDClassifier(max_epochs=2).fit(cells, "label")
+        >>> ax = dc.plot.saliency(model.saliency(cells), top=5)
+    """
     style.needing(result, ["saliency", "direction"], "IGTDClassifier.saliency")
     sizes = result["n_samples"].to_numpy()
     chosen = np.sort(

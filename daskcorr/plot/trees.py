@@ -57,9 +57,21 @@ def draw(ax: Axes, top: Top, colours: Array = style.INK) -> None:
 
 
 def dendrogram(tree: xr.Dataset, *, max_leaves: int = 80, ax: Axes | None = None) -> Axes:
-    """A tree, with the support of its merges if it is from `dc.stability` or `dc.multiscale`.
+    """A tree, with the support of its merges if it has any.
 
-    Past `max_leaves`, whole branches are drawn as one tip, with their size in brackets.
+    Args:
+        tree: From `dc.linkage`; or with support, from `dc.stability` or `dc.multiscale`.
+        max_leaves: Past this many, whole branches are drawn as one tip, with their size in
+            brackets.
+        ax: Where to draw. By default, on a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> D = dc.distances(dc.datasets.cells(60, n_types=3))
+        >>> ax = dc.plot.dendrogram(dc.linkage(D), max_leaves=20)
     """
     rows = style.needing(tree, ["linkage"], "dc.linkage")["linkage"].to_numpy()
     ax, top = style.axes(ax, 9, 4.2), top_of(rows, max(max_leaves - 1, 1))

@@ -24,7 +24,7 @@ from daskcorr.runtime import cluster, task_context
 DEFAULT_SHARE = 0.5
 # A worker stops taking tasks at this share of its limit, which its imports count towards.
 _PAUSES_AT = 0.8
-IMPORTS, IMPORTS_WITH_TORCH = 450e6, 700e6
+IMPORTS = 450e6
 # Any machine has this much, and asking for the true limit costs a slow import.
 _ALWAYS_THERE = 128 * 2**20
 # A job that sets this much aside is long enough to gain by handing memory back as it goes.

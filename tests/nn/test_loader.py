@@ -23,8 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 def streamed(monkeypatch):
     """Even a tiny file is read in many windows and chunks."""
     monkeypatch.setattr(reading, "SMALL_BYTES", 0)
-    monkeypatch.setattr(ordering, "_WINDOW_VALUES", 0)
-    monkeypatch.setattr(ordering, "_LEAST_WINDOW", 128)
+    monkeypatch.setattr(ordering, "WINDOW_VALUES", 0)
+    monkeypatch.setattr(ordering, "LEAST_WINDOW", 128)
     monkeypatch.setattr("daskcorr.data.row_readers.LEAST_READ", 400)
 
 

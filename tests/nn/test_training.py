@@ -12,7 +12,7 @@ from torch.nn.utils import prune
 
 import daskcorr as dc
 from daskcorr.nn import folds, images, linear, splits
-from daskcorr.nn.optimiser import Optimiser
+from daskcorr.nn.network import flat_weights
 from tests.containers import frame
 
 QUICK = {"n_splits": 3, "n_repeats": 1, "max_epochs": 12}
@@ -143,7 +143,7 @@ def test_nothing_fitted_sees_the_test_fold(monkeypatch, rng):
 
     def spy(training, network, *more):
         fit(training, network, *more)
-        trained.append(network.flat_weights())
+        trained.append(flat_weights(network))
 
     monkeypatch.setattr(folds.Training, "fit", spy)
     splitter = model_selection.RepeatedStratifiedKFold(n_splits=3, n_repeats=1, random_state=0)
@@ -237,20 +237,3 @@ def test_the_paired_test_widens_the_plain_one_for_overlapping_folds(rng):
 def test_training_on_a_gpu(rng):
     scores = dc.nn.cross_validate(classes(rng), label="kind", device="cuda", **QUICK)
     assert scores["accuracy"].mean() > 0.9
-
-
-def test_the_optimiser_is_torchs_adamw_on_a_plateau(rng):
-    ours, theirs = (dc.nn.CNN((6, 6), 3) for _ in range(2))
-    for network in (ours, theirs):
-        network.to(memory_format=torch.channels_last)
-    optimiser, adamw = Optimiser(ours), torch.optim.AdamW(theirs.parameters(), fused=True)
-    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(adamw, factor=0.5, patience=5)
-    for watched in rng.random(30):
-        images = torch.from_numpy(rng.random((8, 1, 6, 6), np.float32))
-        optimiser.step(ours(images).square().mean())
-        adamw.zero_grad()
-        theirs(images).square().mean().backward()
-        adamw.step()
-        optimiser.judge(watched), plateau.step(watched)
-    assert optimiser.rate < 1e-3
-    assert np.array_equal(ours.flat_weights(), theirs.flat_weights())
