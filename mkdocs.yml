@@ -16,7 +16,6 @@ plugins:
         python:
           paths: [.]
           options:
-            docstring_section_style: list
             docstring_options: {returns_multiple_items: false, returns_named_value: false}
             filters: ["!^_"]
             members_order: source
@@ -24,7 +23,6 @@ plugins:
             separate_signature: true
             line_length: 80
             show_root_heading: true
-            show_root_full_path: false
             show_source: false
 nav:
   - index.md
@@ -48,7 +46,7 @@ nav:
       - reference/nn.md
       - reference/plot.md
       - reference/datasets.md
-      - reference/commands.md
+      - Commands: reference/commands.md
   - benchmarks.md
   - papers.md
   - architecture.md

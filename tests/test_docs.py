@@ -49,7 +49,8 @@ def public(module, prefix):
         for title, member in inspect.getmembers(value) if inspect.isclass(value) else ():
             # A function that is only the default of a field has another name.
             is_method = inspect.isroutine(member) and member.__name__ == title
-            if is_method and title[0] != "_" and str(member.__module__).startswith("daskcorr"):
+            is_ours = str(getattr(member, "__module__", "")).startswith("daskcorr")
+            if is_method and is_ours and title[0] != "_":
                 yield f"{prefix}.{name}.{title}", member
 
 

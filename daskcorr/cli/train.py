@@ -78,12 +78,15 @@ def train(
     from daskcorr.nn import demands
     from daskcorr.persistence import save
     from daskcorr.report.training import best_metric, by_gene, summarise
+    from daskcorr.runtime import memory
 
     if not study["n_repeats"] and len(study["metrics"]) > 1:
         raise click.UsageError("With --n-repeats 0 nothing chooses between metrics; give one.")
     shared = {**jobs.igtd_options(arranging), **training, "random_state": random_state}
     shared["preprocessor"] = jobs.preprocessor(preprocessing, of_genes=True)
     with jobs.running(runtime) as stack:
+        if study["n_repeats"]:
+            memory.require_workers(demands.IMPORTS, "cross-validation")
         tables = jobs.read_channels(data, channels, output)
         tables[0], classes, codes = class_codes(tables[0], label)
         if groups is not None:

@@ -59,9 +59,8 @@ def _jensenshannon(rng: Rng, n: int, p: int, *, alpha_0: float = 1, alpha_1: flo
 
 def _wasserstein(rng: Rng, n: int, p: int, *, shift: float = 0.5) -> Draw:
     shifted = rng.permutation(n) % 2
-    values = (
-        np.sort(rng.standard_normal((n, p)), axis=1) + number("shift", shift) * shifted[:, None]
-    )
+    values = np.sort(rng.standard_normal((n, p)), axis=1)
+    values += number("shift", shift) * shifted[:, None]
     apart = np.abs(values - values[shifted == 0].mean(axis=0)).mean(axis=1)
     return values, apart > np.median(apart)
 

@@ -62,9 +62,7 @@ def enrich(
             f"named like {listed(labels.index, 2)} and theirs like {known}. Check the species and "
             "the kind of name, and that genes were clustered (axis 'var')"
         )
-    codes, clusters = pd.factorize(
-        labels[matched].mask(lambda label: label.isin([-1, "-1"])), sort=True
-    )
+    codes, clusters = pd.factorize(labels.mask(labels.isin([-1, "-1"]))[matched], sort=True)
     members, placed = sets.members[rows[matched]].astype(np.int32), np.flatnonzero(codes >= 0)
     within = sparse.csr_array(
         (np.ones(len(placed), np.int32), (codes[placed], placed)), (len(clusters), len(codes))
@@ -110,9 +108,8 @@ def _by_name(labels: Any) -> pd.Series:
 
 def _upper_tail(overlap: Array, n_term: Array, n_cluster: Array, total: int) -> Array:
     """Few of the many tests differ in their counts, so each kind is worked out once."""
-    kinds, which = np.unique(
-        np.column_stack([overlap, n_term, n_cluster]), axis=0, return_inverse=True
-    )
+    counts = np.column_stack([overlap, n_term, n_cluster])
+    kinds, which = np.unique(counts, axis=0, return_inverse=True)
     return scipy.stats.hypergeom.sf(kinds[:, 0] - 1, total, kinds[:, 1], kinds[:, 2])[which]
 
 
@@ -137,10 +134,9 @@ def compare_enrichment(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
         >>> dc.compare_enrichment(first, second)[["wins", "losses"]].to_dict()
         {'wins': 2.0, 'losses': 1.0}
     """
-    if not all(
-        isinstance(one, pd.DataFrame) and {"term", "p"} <= set(one) for one in (first, second)
-    ):
-        raise InputError("compare_enrichment takes two results of dc.enrich")
+    for table in (first, second):
+        if not (isinstance(table, pd.DataFrame) and {"term", "p"} <= set(table)):
+            raise InputError("compare_enrichment takes two results of dc.enrich")
     best = pd.concat([one.groupby("term")["p"].min() for one in (first, second)], axis=1).to_numpy()
     ours, theirs = best[(best < SIGNIFICANT).all(axis=1)].T
     wins, losses = np.count_nonzero(ours < theirs), np.count_nonzero(ours > theirs)

@@ -16,7 +16,7 @@ from daskcorr.types import Array, PathLike
 class GeneSets:
     """`members` flags the `terms` of each gene. `aliases` map names to genes, the surest first."""
 
-    members: Array
+    members: sparse.csr_array
     terms: pd.DataFrame
     aliases: list[pd.Series]
 
@@ -65,19 +65,18 @@ def gene_sets(annotations: PathLike, ontology: PathLike | None = None) -> GeneSe
     elif ontology is None:
         raise InputError("a GAF needs its ontology (--ontology go.obo); name gene sets .gmt")
     else:
-        rows, (terms, links, renamed) = (
-            ontology_files.read_gaf(annotations),
-            ontology_files.read_obo(ontology),
-        )
+        rows = ontology_files.read_gaf(annotations)
+        terms, links, renamed = ontology_files.read_obo(ontology)
         is_live = rows["term"].isin(terms.index)
         rows["term"] = rows["term"].where(is_live, rows["term"].map(renamed).fillna(rows["term"]))
+    if not len(rows):
+        raise InputError(f"{annotations} names no gene")
     columns = terms.index.get_indexer(rows["term"])
-    if not len(rows) or (columns < 0).mean() > 0.5:
-        unknown = f"most of its terms, such as {listed(rows['term'][columns < 0].unique(), 2)}"
-        fault = (
-            f"does not fit the ontology, which lacks {unknown}" if len(rows) else "names no gene"
+    if (columns < 0).mean() > 0.5:
+        raise InputError(
+            f"{annotations} does not fit the ontology, which lacks most of its terms, "
+            f"such as {listed(rows['term'][columns < 0].unique(), 2)}"
         )
-        raise InputError(f"{annotations} {fault}")
     rows = rows[columns >= 0].assign(row=lambda kept: pd.factorize(kept["gene"])[0])
     members = _flags(rows["row"], columns[columns >= 0], (rows["row"].max() + 1, len(terms)))
     if links:
@@ -87,11 +86,11 @@ def gene_sets(annotations: PathLike, ontology: PathLike | None = None) -> GeneSe
     return GeneSets(members, terms, _aliases(rows))
 
 
-def _flags(rows: Array, columns: Array, shape: tuple[int, int]) -> Array:
+def _flags(rows: Array, columns: Array, shape: tuple[int, int]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
 
 
-def _with_ancestors(members: Array, parents: Array) -> Array:
+def _with_ancestors(members: sparse.csr_array, parents: sparse.csr_array) -> sparse.csr_array:
     new = members
     while new.nnz:
         new = (new @ parents) > members

@@ -2,7 +2,6 @@
 
 import io
 import re
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,21 +16,16 @@ _TAGS = re.compile(
 _GAF_COLUMNS = 15
 
 
-class Ontology(NamedTuple):
-    """The `name` and `namespace` of each live term, links to parents, and other ids' terms."""
-
-    terms: pd.DataFrame
-    links: list[tuple[str, str]]
-    renamed: dict[str, str]
-
-
 def _text(path: PathLike) -> str:
     with grids.opened(located(path), "rb") as file:
         return io.TextIOWrapper(file, "utf-8-sig", "replace").read()
 
 
-def read_obo(path: PathLike) -> Ontology:
-    """An ontology, linked along `is_a` and `part_of` alone. Obsolete terms are left out."""
+def read_obo(path: PathLike) -> tuple[pd.DataFrame, list[tuple[str, str]], dict[str, str]]:
+    """The `name` and `namespace` of each live term, links to parents, and other ids' terms.
+
+    The links are those of `is_a` and `part_of` alone.
+    """
     records, links, renamed, record = [], [], {}, {"id": ""}
     for tag, value in _TAGS.findall(_text(path)):
         if tag[0] == "[":
@@ -47,7 +41,7 @@ def read_obo(path: PathLike) -> Ontology:
     terms = terms[terms["is_obsolete"] != "true"].drop_duplicates("id").set_index("id")
     if terms.empty:
         raise InputError(f"{path} holds no [Term]; give the ontology in OBO format, such as go.obo")
-    return Ontology(terms[["name", "namespace"]].fillna(""), links, renamed)
+    return terms[["name", "namespace"]].fillna(""), links, renamed
 
 
 def read_gaf(path: PathLike) -> pd.DataFrame:
@@ -79,9 +73,8 @@ def read_gmt(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
                 f"line {count} of {path} {fault}; a line of GMT is a set's name, a description "
                 "and its genes, separated by tabs"
             )
-        names[cells[0]] = (
-            cells[0] if cells[1].lower() in ("", "na") or "://" in cells[1] else cells[1]
-        )
+        is_described = cells[1].lower() not in ("", "na") and "://" not in cells[1]
+        names[cells[0]] = cells[1] if is_described else cells[0]
         rows += [(gene, cells[0]) for gene in cells[2:] if gene]
     terms = pd.DataFrame({"name": pd.Series(names, dtype=object), "namespace": ""})
     return pd.DataFrame(rows, columns=["gene", "term"], dtype=object), terms

@@ -34,9 +34,8 @@ def _gap_sum(*, squared: bool) -> Any:
             if squared:
                 gap = builder.mul(gap, gap)
             else:
-                gap = builder.select(
-                    builder.icmp_signed("<", gap, wide(None)), builder.neg(gap), gap
-                )
+                is_negative = builder.icmp_signed("<", gap, wide(None))
+                gap = builder.select(is_negative, builder.neg(gap), gap)
             builder.store(builder.add(builder.load(total), gap), total)
         signature = ir.FunctionType(wide.element, [wide])
         name = f"llvm.vector.reduce.add.v{RUN}i32"
@@ -139,9 +138,8 @@ def rough_changes(ranks: Array, offsets: Array, i: int, squared: bool) -> Array:
     for col in range(width):  # by columns, which share their row of `offsets`
         for j in range(col, p, width):
             moved, there = features + j * length, base + pixels[j]
-            change = _gaps(moved, base + pixels[i], length, squared) - _gaps(
-                moved, there, length, squared
-            )
+            change = _gaps(moved, base + pixels[i], length, squared)
+            change -= _gaps(moved, there, length, squared)
             change += _gaps(features + i * length, there, length, squared)
             own, apart = np.intp(ranks[i, j]), np.intp(flat[pixels[i] + j])
             changes[j] = change - 4 * (own * apart if squared else min(own, apart))

@@ -70,20 +70,10 @@ def scan(
                         bounds[0, at] = col_values[at, 0]
 
 
-@kernel
 def hits_in(values: Array, who: Array, top: int) -> tuple[Array, Array, Array]:
     """What heaps hold, as flat rows from `top`, distances and columns."""
-    size = 0
-    for other in who.ravel():
-        size += other != NOBODY
-    rows, cols = np.empty(size, np.int32), np.empty(size, np.int32)
-    distances, done = np.empty(size, values.dtype), 0
-    for i in range(len(values)):
-        for at in range(who.shape[1]):
-            if who[i, at] != NOBODY:
-                rows[done], distances[done], cols[done] = top + i, values[i, at], who[i, at]
-                done += 1
-    return rows, distances, cols
+    held = np.flatnonzero(who != NOBODY)
+    return (top + held // who.shape[1]).astype(np.int32), values.take(held), who.take(held)
 
 
 @kernel

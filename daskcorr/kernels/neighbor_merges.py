@@ -22,11 +22,8 @@ def _insert(values: Array, who: Array, exact: Array, i: int, at: int, stop: int)
     """Move entry `at` of list i, whose value has risen, to its place."""
     value, other, known = values[i, at], who[i, at], exact[i, at]
     while at + 1 < stop and values[i, at + 1] < value:
-        values[i, at], who[i, at], exact[i, at] = (
-            values[i, at + 1],
-            who[i, at + 1],
-            exact[i, at + 1],
-        )
+        values[i, at], who[i, at] = values[i, at + 1], who[i, at + 1]
+        exact[i, at] = exact[i, at + 1]
         at += 1
     values[i, at], who[i, at], exact[i, at] = value, other, known
 
@@ -74,12 +71,8 @@ def _combine(
     k, t, power = values.shape[1], merge[i], 2 if method == WARD else 1
     parts = (np.intp(pairs[t, 0]), i) if t >= 0 else (i, i)
     # For each cluster as it will be: its distances by [its part, our part], and which are known.
-    found, known, names = (
-        np.empty((2 * k, 2, 2)),
-        np.zeros((2 * k, 2, 2), np.bool_),
-        np.empty(2 * k, np.int32),
-    )
-    count = 0
+    found, known = np.empty((2 * k, 2, 2)), np.zeros((2 * k, 2, 2), np.bool_)
+    names, count = np.empty(2 * k, np.int32), 0
     for side in range(1 + (t >= 0)):
         for at in range(length[parts[side]]):
             other = who[parts[side], at]
@@ -91,10 +84,9 @@ def _combine(
                 for ours in range(2):
                     found[count, 0, ours] = found[count, 1, ours] = bound[parts[ours]] ** power
                 count += 1
-            found[room[name], np.intp(name == other), side] = (
-                np.float64(values[parts[side], at]) ** power
-            )
-            known[room[name], np.intp(name == other), side] = exact[parts[side], at]
+            entry = room[name], np.intp(name == other), side
+            found[entry] = np.float64(values[parts[side], at]) ** power
+            known[entry] = exact[parts[side], at]
     size, limit = sizes[i], bound[i]
     if t >= 0:
         size += sizes[parts[0]]
@@ -107,9 +99,8 @@ def _combine(
             sure[at] &= known[at, half, 0] and (t < 0 or known[at, half, 1])
             if t >= 0:
                 other = name if half else np.int32(pairs[theirs, 0])
-                found[at, half, 0] = merged(
-                    method, found[at, half, 0], found[at, half, 1], sizes[other], rule, t
-                )
+                first, second = found[at, half, 0], found[at, half, 1]
+                found[at, half, 0] = merged(method, first, second, sizes[other], rule, t)
         value = found[at, 1, 0]
         if theirs >= 0:
             value = merged(method, found[at, 0, 0], value, size, rule, theirs)
@@ -117,11 +108,8 @@ def _combine(
     order = np.argsort(result, kind="mergesort")
     length[i], bound[i] = min(count, k), min(limit, result[order[k]]) if count > k else limit
     for at in range(length[i]):
-        values[i, at], who[i, at], exact[i, at] = (
-            result[order[at]],
-            names[order[at]],
-            sure[order[at]],
-        )
+        best = order[at]
+        values[i, at], who[i, at], exact[i, at] = result[best], names[best], sure[best]
 
 
 def lists_of(values: Array, who: Array) -> Lists:

@@ -4,14 +4,14 @@ import numpy as np
 
 from daskcorr.kernels import lanes
 from daskcorr.kernels.compiling import kernel
-from daskcorr.types import Array
+from daskcorr.types import Array, DType
 
 _STRIP = 32
 # A matrix of more bytes will have left the cache before it is read, so it is written past it.
 _CACHE_BYTES = 2**24
 
 
-def aligned(shape: tuple[int, int], dtype: Array) -> Array:
+def aligned(shape: tuple[int, int], dtype: DType) -> Array:
     """An empty matrix that starts on a cache line, so that `place` writes whole lines."""
     size = shape[0] * shape[1] * dtype.itemsize
     raw = np.empty(size + lanes.LINE_BYTES, np.uint8)

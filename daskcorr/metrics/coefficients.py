@@ -82,7 +82,7 @@ def _constant(block: Array) -> Array:
 
 
 def _all_zero(block: Array) -> Array:
-    return ~(np.abs(block) > 0).any(axis=1)
+    return ~np.any(np.abs(block) > 0, axis=1)
 
 
 def _flat(moments: Moments, *, centre: bool) -> Array:
@@ -146,19 +146,17 @@ class Coefficient:
 
     def stream(self, signed: bool) -> Stream | None:
         """How it goes through very long genes, if it can."""
+        if not self.streams:
+            return None
         centre = self.kind != missing_values.COSINE
-        return (
-            Stream(
-                _add_products,
-                partial(_closed, signed=signed),
-                affine=partial(_standardising, centre=centre),
-                totals=_squared_lengths,
-                undefined=partial(_flat, centre=centre),
-                of_products=partial(_of_products, centre=centre, signed=signed),
-                values=self.streams,
-            )
-            if self.streams
-            else None
+        return Stream(
+            _add_products,
+            partial(_closed, signed=signed),
+            affine=partial(_standardising, centre=centre),
+            totals=_squared_lengths,
+            undefined=partial(_flat, centre=centre),
+            of_products=partial(_of_products, centre=centre, signed=signed),
+            values=self.streams,
         )
 
     def term_seconds(self, length: int) -> float:

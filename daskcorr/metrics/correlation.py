@@ -71,13 +71,14 @@ _FORMS = {
 
 def _for_data(metric: Metric, survey: Survey, *, coefficient: Coefficient, signed: bool) -> Metric:
     metric = replace(metric, term_seconds=coefficient.term_seconds(survey.length))
-    return (
-        over_pairs_present(metric, coefficient, survey, signed) if survey.first_missing else metric
-    )
+    if survey.first_missing:
+        return over_pairs_present(metric, coefficient, survey, signed)
+    return metric
 
 
 def _combined(name: str, form: _Form, coefficient: Coefficient) -> Metric:
     has_alpha, signed = name == "sqrt_abs", form.signed
+    core = "kendall" if coefficient.name == "kendall" else "correlation"
     return Metric(
         f"{name}_{coefficient.name}",
         prepare=coefficient.prepare,
@@ -93,10 +94,7 @@ def _combined(name: str, form: _Form, coefficient: Coefficient) -> Metric:
         undefined=coefficient.undefined,
         min_length=coefficient.min_length,
         stream=coefficient.stream(signed),
-        on_device=(
-            "kendall" if coefficient.name == "kendall" else "correlation",
-            {"signed": signed, "form": form.of_gap},
-        ),
+        on_device=(core, {"signed": signed, "form": form.of_gap}),
     )
 
 

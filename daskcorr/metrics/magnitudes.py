@@ -8,7 +8,7 @@ import numpy as np
 from daskcorr.data.survey import Survey
 from daskcorr.errors import InputError
 from daskcorr.metrics.registry import Metric
-from daskcorr.types import Array
+from daskcorr.types import Array, DType
 
 # Between these, float32 holds the squared difference of any two values.
 FAINT, _LOUD = 1e-8, 1e15
@@ -30,7 +30,7 @@ def keep_differences(metric: Metric, survey: Survey) -> Metric:
 
 def require_summable(largest: float) -> None:
     """Refuse data, or any gene, whose `largest` absolute value leaves no room for arithmetic."""
-    if _outside(largest, _SUMS):
+    if _outside(np.asarray(largest), _SUMS):
         raise InputError(
             f"values of the size of {largest:.0e} are too {'large' if largest > 1 else 'small'} "
             "to compute with; scale the data"
@@ -46,7 +46,7 @@ def _outside(sizes: Array, limits: tuple[float, float]) -> Array:
     return (sizes > limits[1]) | ((sizes > 0) & (sizes < limits[0]))
 
 
-def for_faint_profiles(metric: Metric, largest: Array, dtype: Array) -> Metric | None:
+def for_faint_profiles(metric: Metric, largest: Array, dtype: DType) -> Metric | None:
     """The metric to start again with, if two profiles are so near zero that this one would fail.
 
     `largest` is each profile's largest absolute value. It need be right only below `FAINT`.
@@ -64,7 +64,7 @@ def for_faint_profiles(metric: Metric, largest: Array, dtype: Array) -> Metric |
     return replace(metric, needs_float64=True, is_trusted=False, adapt=None)
 
 
-def checked(metric: Metric, tile: Array, dtype: Array) -> Array:
+def checked(metric: Metric, tile: Array, dtype: DType) -> Array:
     """A tile of a metric that is not trusted, as `dtype`, if that can hold its distances."""
     try:
         with np.errstate(over="ignore", under="raise" if metric.has_units else "ignore"):
@@ -81,7 +81,7 @@ def checked(metric: Metric, tile: Array, dtype: Array) -> Array:
     return tile
 
 
-def refuse(metric: Metric, dtype: Array, too: str) -> NoReturn:
+def refuse(metric: Metric, dtype: DType, too: str) -> NoReturn:
     """Refuse distances that are too "large" or too "small"."""
     wider = ', or use dtype="float64"' * (dtype == np.float32)
     raise InputError(

@@ -52,10 +52,8 @@ def _unit_rows(block: Array, centre: bool) -> Array:
 def _by_sums(coefficient: Coefficient, signed: bool, a: Array, b: Array) -> Array:
     centre = coefficient.kind == missing_values.PEARSON
     x, y = _unit_rows(a, centre), _unit_rows(b, centre)
-    of_x, of_y = (
-        missing_values.sums_where_present(x.T.copy(), y),
-        missing_values.sums_where_present(y.T.copy(), x),
-    )
+    of_x = missing_values.sums_where_present(x.T.copy(), y)
+    of_y = missing_values.sums_where_present(y.T.copy(), x)
     rho = cores.pair_sums(cores.PRODUCTS, *(np.where(np.isnan(u), 0, u) for u in (x, y)))
     missing_values.from_sums(rho, of_x, of_y, centre)
     rho[coefficient.undefined(a)] = rho[:, coefficient.undefined(b)] = 0
@@ -90,10 +88,8 @@ def too_few_shared(presence: Array, length: int) -> tuple[int, int] | None:
     order = np.argsort(counts, kind="stable")
     for rows in tiling.spans(len(order), 256):
         # Profiles with c and d of the features share at least c + d - length.
-        stop = np.searchsorted(
-            counts[order], length + missing_values.FEWEST - counts[order[rows.start]]
-        )
-        for cols in tiling.spans(int(stop), 4096, rows.start):
+        enough = length + missing_values.FEWEST - counts[order[rows.start]]
+        for cols in tiling.spans(int(np.searchsorted(counts[order], enough)), 4096, rows.start):
             first, second = order[rows], order[cols]
             few = bits.shared_bits(presence[first], presence[second]) < missing_values.FEWEST
             for i, j in np.argwhere(few & (first[:, None] != second))[:1]:

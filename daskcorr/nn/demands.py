@@ -10,7 +10,8 @@ from daskcorr.presets import widest
 
 # For each sample: its class as a code and as given, its group, and its rows in the folds.
 SAMPLE_BYTES = 60
-IMPORTS = 780e6
+# What a worker holds once it has trained. torch's optimisers import its compiler and SymPy.
+IMPORTS = 800e6
 
 
 def of_a_fold(

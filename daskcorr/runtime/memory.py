@@ -166,6 +166,16 @@ def require(nbytes: float, what: str, way_out: str, *, local: bool = True) -> No
         )
 
 
+def require_workers(imports: float, what: str) -> None:
+    """Refuse `what` on workers that its `imports` and the least `whole` budget would pause."""
+    client, least = task_context.client(), imports / (_PAUSES_AT - 1 / 10)
+    if client and (limit := cluster.memory_limit(client)) < least:
+        raise BudgetError(
+            f"{what} needs workers of more than {readable(least)}, since its libraries take "
+            f"{readable(imports)}, but one has {readable(limit)}; use larger workers, or threads"
+        )
+
+
 def keep_little() -> None:
     """From now on, have freed arrays handed back. glibc would keep up to 64 MB for each thread."""
     _tune(trim=2**23, mmap=2**22 - 2**19)  # tiles are still recycled

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from anndata.io import write_elem
 from numcodecs import Blosc
+from scipy import sparse
 
 from daskcorr.data import anndata_groups, blocks, compact_names
 from daskcorr.data.obs import Obs, StoredObs
@@ -19,6 +20,7 @@ from daskcorr.data.table_caching import staged
 from daskcorr.errors import InputError, listed
 from daskcorr.formats import anndata_parts, in_memory
 from daskcorr.runtime.scheduling import run
+from daskcorr.store.columns import values_of
 from daskcorr.types import Array
 
 _CHUNK_VALUES = 2**18
@@ -37,10 +39,9 @@ def write(root: Any, table: Table, parts: Mapping[str, Any]) -> None:
             if key == "X" or dask.is_dask_collection(value):
                 _stream(root, key, in_memory.from_matrix(value))
             else:
+                write_whole = anndata_groups.write_part if "/" in key else write_elem
                 with _naming(key):
-                    anndata_groups.write_part(root, key, value) if "/" in key else write_elem(
-                        root, key, value
-                    )
+                    write_whole(root, key, value)
 
 
 def _encoded(node: Any, kind: str, version: str, **more: Any) -> None:
@@ -57,11 +58,8 @@ def _write_obs(group: Any, notes: Obs, n: int) -> None:
         )
     else:
         index = notes.index().name
-        index = (
-            index
-            if isinstance(index, str) and index not in titles and index.isidentifier()
-            else "_index"
-        )
+        if not (isinstance(index, str) and index not in titles and index.isidentifier()):
+            index = "_index"
         names = (np.array(list(map(str, block)), object) for block in notes.named_blocks())
         own = ((title, _writable(pd.Series(notes.column(title)))) for title in titles)
         columns = itertools.chain([(index, names)], own)
@@ -86,7 +84,7 @@ def _writable(column: pd.Series) -> Array:
     """Text that repeats or has gaps becomes categories, as anndata itself would make it."""
     if column.dtype.kind == "O" and column.nunique() < len(column):
         column = column.astype("category")
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    return values_of(column)
 
 
 def _require_plain(titles: Iterable[Any]) -> None:
@@ -165,7 +163,7 @@ def _stream(root: Any, key: str, table: Table) -> None:
     data, indices = array(group, "data", (0,), kind), array(group, "indices", (0,), np.int32)
     offsets = [np.zeros(1, np.int64)]
 
-    def add(block: Array) -> None:
+    def add(block: sparse.csr_matrix) -> None:
         data.append(block.data.astype(kind, copy=False))
         indices.append(block.indices.astype(np.int32, copy=False))
         offsets.append(block.indptr[1:] + offsets[-1][-1])

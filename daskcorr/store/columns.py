@@ -92,11 +92,11 @@ def of_frame(frame: pd.DataFrame) -> xr.Dataset:
     """A DataFrame as encoded variables along `row`."""
     rows, columns = frame.index, frame.columns
     variables = {
-        f"column_{i}": encoded("row", _values(column), f"the column {name!r}")
+        f"column_{i}": encoded("row", values_of(column), f"the column {name!r}")
         for i, (name, column) in enumerate(frame.items())
     }
     for i in range(rows.nlevels):
-        level = _values(rows.get_level_values(i))
+        level = values_of(rows.get_level_values(i))
         variables[f"row_{i}" if i else "row"] = encoded("row", level, "the index")
     attrs = {"columns": columns.tolist(), "table": frame.attrs}
     if any(names != [None] for names in (rows.names, columns.names)):
@@ -106,7 +106,8 @@ def of_frame(frame: pd.DataFrame) -> xr.Dataset:
     return xr.Dataset(variables, attrs=plain(attrs, "the table's headings or attributes"))
 
 
-def _values(column: Any) -> Array:
+def values_of(column: Any) -> Any:
+    """Those of a Series or an Index: a NumPy array, unless they have a type of pandas' own."""
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 

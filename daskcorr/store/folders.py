@@ -85,10 +85,8 @@ class OutputFolder:
 
     def check(self) -> dict[str, Found]:
         """What is in the place of each file of this job or the last. What must stay is refused."""
-        ours, is_same = (
-            listed_in(self.path),
-            _manifest(self.path).get("fingerprint") == self.fingerprint,
-        )
+        ours = listed_in(self.path)
+        is_same = _manifest(self.path).get("fingerprint") == self.fingerprint
         found = {name: self._found(name, ours) for name in (*self.names, *ours)}
         for name in self.names:
             if found[name] is Found.FOREIGN:

@@ -40,10 +40,8 @@ def _found(path: Path, draft: drafts.Draft, suffix: str) -> Found:
         return Found.SAME
     try:
         record = dict(anndata_groups.read_part(path, "uns/simulation"))
-        signal, n = (
-            anndata_groups.read_part(path, "var/signal"),
-            len(anndata_groups.read_part(path, "obs")),
-        )
+        signal = anndata_groups.read_part(path, "var/signal")
+        n = len(anndata_groups.read_part(path, "obs"))
         version = record.pop("version")
         record |= {"n_samples": n, "n_signal": signal.sum(), "n_noise": (~signal).sum()}
         options = {name: np.asarray(value).item() for name, value in record.items()}

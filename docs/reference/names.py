@@ -5,14 +5,9 @@ The names are read from the source, so building the manual imports neither torch
 
 import re
 
-_ENTRY = """
-::: daskcorr{name}
-    options: {{heading: dc{name}, toc_label: dc{name}}}
-"""
-
 
 def on_page_markdown(markdown, config, **_):
-    """Give each name an entry of mkdocstrings, headed as a user types it."""
+    """Give each name an entry of mkdocstrings."""
     handler = config.plugins["mkdocstrings"].get_handler("python")
 
     def entries(line):
@@ -24,6 +19,14 @@ def on_page_markdown(markdown, config, **_):
             if member.is_alias and member.target_path.startswith("daskcorr.")
             if not member.is_module
         ]
-        return "".join(_ENTRY.format(name=f"{line[1]}.{n}") for n in sorted(names, key=str.lower))
+        return "\n\n".join(f"::: {module.path}.{name}" for name in sorted(names, key=str.lower))
 
     return re.sub(r"^::: dc(\S*)$", entries, markdown, flags=re.MULTILINE)
+
+
+def on_page_content(html, page, **_):
+    """Head each entry as a user types it. This theme ignores the option `heading` for classes."""
+    for entry in (entry for title in page.toc for entry in title.children):
+        if entry.id.startswith("daskcorr."):
+            entry.title = entry.id.replace("daskcorr.", "dc.", 1)
+    return html.replace('-name">daskcorr.', '-name">dc.')

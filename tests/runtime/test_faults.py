@@ -233,11 +233,24 @@ def test_workers_of_one_gigabyte_are_never_restarted(fault, job, command):
     (
         dc.datasets.cells(int(cells)) if cells.isdigit() else sparse_counts(55_000, 20_000, 500)
     ).write_zarr(name)
-    with local_workers(2, limit=10**9) as client:
+    limit = 1_150_000_000 if job == "cross-validation" else 10**9
+    with local_workers(2, limit=limit) as client:
         before = client.run(os.getpid)
         command(f"{ATLASES[job]} -o out --scheduler {client.scheduler.address}")
         assert client.run(os.getpid) == before
         assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+
+
+def test_workers_too_small_for_torch_are_refused_at_once(command):
+    cells = dc.datasets.cells(60, n_types=2)
+    cells.write_zarr("x.zarr")
+    with local_workers(1, limit=10**9) as client:
+        line = f"train x.zarr --label label -o out --scheduler {client.scheduler.address}"
+        command(line, fails="workers of more than 1.14 GB")
+        with dask.config.set(scheduler=client), pytest.raises(dc.BudgetError, match="has 1 GB"):
+            dc.nn.cross_validate(cells, label="label")
+        assert not any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert not Path("out").exists()
 
 
 def test_graphs_hold_no_data(client, tmp_path, monkeypatch):
