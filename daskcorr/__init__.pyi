@@ -6,7 +6,7 @@ from . import plot as plot
 from .cluster.estimators import Agglomerative as Agglomerative
 from .cluster.estimators import KMedoids as KMedoids
 from .cluster.modules import modules as modules
-from .cluster.pam.fitting import pam as pam
+from .cluster.pam.method import pam as pam
 from .cluster.quality import silhouette as silhouette
 from .cluster.trees.cuts import cut as cut
 from .cluster.trees.linkage import linkage as linkage

@@ -1,12 +1,13 @@
 """Dendrograms. Only the top of a tree is drawn, and nothing recurses."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from daskcorr import results
 from daskcorr.data.names import NOUNS
 from daskcorr.plot import style
 from daskcorr.types import Array
@@ -25,7 +26,7 @@ class Top(NamedTuple):
     sizes: Array
 
 
-def top_of(rows: Array, count: int, widths: Array = None) -> Top:
+def top_of(rows: Array, count: int, widths: Array | Literal[True] | None = None) -> Top:
     """The last `count` merges. Each tip is one wide, or as wide as its leaves' `widths`."""
     n = len(rows) + 1
     merges, below = np.arange(max(n - 1 - count, 0), n - 1), rows[:, :2].astype(np.intp)
@@ -48,7 +49,7 @@ def top_of(rows: Array, count: int, widths: Array = None) -> Top:
     return Top(np.array(lines).reshape(-1, 4, 2), merges, np.array(tips), places, sizes)
 
 
-def draw(ax: Axes, top: Top, colours: Array = style.INK) -> None:
+def draw(ax: Axes, top: Top, colours: Array | str = style.INK) -> None:
     """The lines of a tree, from a little below its lowest merge."""
     ax.add_collection(LineCollection(list(top.lines), colors=colours, linewidths=0.9))
     low, high = top.lines[:, 1, 1].min(), top.lines[:, 1, 1].max()
@@ -75,9 +76,8 @@ def dendrogram(tree: xr.Dataset, *, max_leaves: int = 80, ax: Axes | None = None
     """
     rows = style.needing(tree, ["linkage"], "dc.linkage")["linkage"].to_numpy()
     ax, top = style.axes(ax, 9, 4.2), top_of(rows, max(max_leaves - 1, 1))
-    kind = (
-        "au" if "au" in tree else "jaccard" if "jaccard" in tree and "labels" not in tree else None
-    )
+    is_by_node = results.STABILITY.is_in(tree) and not results.LABELS.is_in(tree)
+    kind = "au" if results.SUPPORT.is_in(tree) else "jaccard" if is_by_node else None
     if kind is None:
         draw(ax, top)
     else:

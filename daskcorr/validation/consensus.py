@@ -8,7 +8,7 @@ import numpy as np
 from daskcorr.kernels import pairs
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
-from daskcorr.types import Array
+from daskcorr.types import Array, DType
 
 EXACT_UP_TO = 30_000
 _SAMPLES, _SAMPLED = 16, 3_000
@@ -16,7 +16,7 @@ _PARTNERS = 512
 _BAND = 256
 
 
-def _count_type(labels: Array) -> Array:
+def _count_type(labels: Array) -> DType:
     return np.min_scalar_type(len(labels))
 
 
@@ -97,10 +97,12 @@ def scores(labels: Array, clusters: Array, seed: int) -> tuple[dict[str, float],
     if n <= EXACT_UP_TO:
         histogram, confidence = _tallied(labels, clusters)
         return {**_of_histogram(histogram), "upsilon_error": 0.0, "pac_error": 0.0}, confidence
-    rng, pooled, each = np.random.default_rng([seed, n]), 0, list[dict[str, float]]()
+    rng, each = np.random.default_rng([seed, n]), []
+    pooled = np.zeros((len(labels) + 1,) * 2, np.int64)
     for sample in np.array_split(rng.permutation(n)[: _SAMPLES * _SAMPLED].copy(), _SAMPLES):
         histogram = _tallied(labels[:, sample], clusters[sample])[0]
-        pooled, each = pooled + histogram, [*each, _of_histogram(histogram)]
+        pooled += histogram
+        each.append(_of_histogram(histogram))
     errors = {
         f"{name}_error": float(np.std([one[name] for one in each], ddof=1) / np.sqrt(_SAMPLES))
         for name in ("upsilon", "pac")
@@ -130,11 +132,9 @@ def by_cluster(labels: Array, clusters: Array, k: int) -> Array:
     """The sum of n2 over the sum of n1, for the pairs with one profile in each of two clusters."""
     together, drawn = np.zeros((2, k, k))
     for new in labels:
-        is_in = new >= 0
-        shared = (
-            np.bincount(clusters[is_in] * np.int64(k) + new[is_in], minlength=k * k).reshape(k, k)
-            * 1.0
-        )
+        is_in = (new >= 0) & (clusters >= 0)
+        cells, width = clusters[is_in].astype(np.int64), int(new.max()) + 1
+        shared = np.bincount(cells * width + new[is_in], minlength=k * width).reshape(k, -1) * 1.0
         sizes = shared.sum(axis=1)
         together += shared @ shared.T - np.diag(sizes)
         drawn += np.outer(sizes, sizes) - np.diag(sizes)

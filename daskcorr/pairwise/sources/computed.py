@@ -4,11 +4,11 @@ import copy
 
 import numpy as np
 
+from daskcorr.data.scratch_rows import DiskRows
 from daskcorr.metrics import Metric, magnitudes
 from daskcorr.pairwise.routes import COPIES_IN_A_TILE, Route
 from daskcorr.pairwise.sources.base import (
     Facts,
-    Selection,
     Source,
     View,
     count,
@@ -16,7 +16,7 @@ from daskcorr.pairwise.sources.base import (
     zero_diagonal,
 )
 from daskcorr.runtime import memory, tiling
-from daskcorr.types import Array
+from daskcorr.types import Array, DType, Index
 
 _LARGEST_GATHER = 2**26
 
@@ -27,19 +27,19 @@ class Computed(Source):
     is_computed = True
 
     def __init__(
-        self, metric: Metric, profiles: Array, route: Route, facts: Facts, dtype: Array
+        self, metric: Metric, profiles: Array | DiskRows, route: Route, facts: Facts, dtype: DType
     ) -> None:
         super().__init__(facts, dtype)
         self.metric, self.profiles, self.pair_seconds = metric, profiles, route.pair_seconds
         self.scatters_well = isinstance(profiles, np.ndarray)
-        self.resident_bytes = profiles.nbytes if self.scatters_well else 0
+        self.resident_bytes = profiles.nbytes if isinstance(profiles, np.ndarray) else 0
         each = COPIES_IN_A_TILE * route.row_bytes * (3 if metric.allows_missing else 1)
         wanted = min(route.n * each, max(1024 * each, _LARGEST_GATHER))
         # The most profiles that a task holds at once, on each side of a tile.
         self.most = max(1, memory.allowance(wanted) // each)
         self.tile_shape = min(self.most, self.tile_shape[0]), min(self.most, self.tile_shape[1])
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         if max(count(rows), count(cols)) <= self.most:
             return self.between(self.rows(rows), self.rows(cols), rows, cols)
         tile = np.empty((count(rows), count(cols)), self.dtype)
@@ -48,13 +48,13 @@ class Computed(Source):
                 tile[down, across] = self.tile(part(rows, down), part(cols, across))
         return tile
 
-    def rows(self, chosen: Selection) -> Array:
+    def rows(self, chosen: Index) -> Array:
         """Some prepared profiles."""
-        if self.scatters_well and not isinstance(chosen, slice):
+        if isinstance(self.profiles, np.ndarray) and not isinstance(chosen, slice):
             return self.profiles.take(chosen, axis=0)  # faster than indexing, and frees the GIL
         return self.profiles[chosen]
 
-    def between(self, a: Array, b: Array, rows: Selection, cols: Selection) -> Array:
+    def between(self, a: Array, b: Array, rows: Index, cols: Index) -> Array:
         """The tile of the profiles `a` and `b`, which are those at `rows` and `cols`."""
         is_trusted = self.metric.is_trusted
         dtype = self.dtype if is_trusted or not self.metric.has_units else None
@@ -62,14 +62,14 @@ class Computed(Source):
         zero_diagonal(tile, rows, cols)
         return tile if is_trusted else magnitudes.checked(self.metric, tile, self.dtype)
 
-    def view(self, rows: Selection, cols: Selection) -> View:
+    def view(self, rows: Index, cols: Index) -> View:
         return _Gathered(self, rows, cols)
 
-    def _has_room_for(self, chosen: Array) -> bool:
-        return memory.fits(4 * len(chosen) * self.profiles.shape[1] * self.profiles.dtype.itemsize)
+    def _has_room_for(self, rows: int) -> bool:
+        return memory.fits(4 * rows * self.profiles.shape[1] * self.profiles.dtype.itemsize)
 
     def in_reach(self) -> Source:
-        if self.scatters_well or not self._has_room_for(range(self.n)):
+        if self.scatters_well or not self._has_room_for(self.n):
             return self
         twin = copy.copy(self)
         twin.profiles, twin.scatters_well = self.profiles[slice(0, self.n)], True
@@ -77,14 +77,14 @@ class Computed(Source):
         return twin
 
     def holding(self, chosen: Array) -> Source:
-        if self.scatters_well or not self._has_room_for(chosen):
+        if not isinstance(self.profiles, DiskRows) or not self._has_room_for(len(chosen)):
             return self
         twin = copy.copy(self)
         twin.profiles = self.profiles.holding(chosen)
         return twin
 
     def compact(self, chosen: Array) -> Source:
-        if not self._has_room_for(chosen):
+        if not self._has_room_for(len(chosen)):
             return self.take(chosen)
         sample = copy.copy(self)
         Source.__init__(sample, self.take(chosen).facts, self.dtype)
@@ -97,13 +97,13 @@ class _Gathered(View):
 
     source: Computed
 
-    def __init__(self, source: Computed, rows: Selection, cols: Selection) -> None:
+    def __init__(self, source: Computed, rows: Index, cols: Index) -> None:
         super().__init__(source, rows, cols)
         self.held = [
             source.rows(side) if count(side) <= source.most else None for side in (rows, cols)
         ]
 
-    def tile(self, down: Selection, across: Selection) -> Array:
+    def tile(self, down: Index, across: Index) -> Array:
         if max(count(down), count(across)) > self.source.most:
             return super().tile(down, across)
         at = part(self.rows, down), part(self.cols, across)

@@ -15,7 +15,7 @@ from daskcorr.data.names import as_names
 from daskcorr.errors import BudgetError, StoreError
 from daskcorr.kernels import squares
 from daskcorr.pairwise import dense_arrays, sweeps
-from daskcorr.pairwise.sources.base import Facts, Selection, Source, Subset, count, part, positions
+from daskcorr.pairwise.sources.base import Facts, Source, Subset, count, part, positions
 from daskcorr.runtime import locations, memory, task_context, tiling
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scheduling import run
@@ -23,7 +23,7 @@ from daskcorr.runtime.scratch import Scratch
 from daskcorr.store import drafts, guard, stores
 from daskcorr.store.fingerprints import digest
 from daskcorr.store.guard import Found
-from daskcorr.types import Array
+from daskcorr.types import Array, DType, Index
 
 KIND = "distances"
 CHUNK = 1024
@@ -47,11 +47,11 @@ class Chunks:
         return Chunks, (self.path, None, self.seal)
 
     @functools.cached_property
-    def expected(self) -> Array:
+    def expected(self) -> Array | None:
         """Each chunk's checksum when the store was finished, or None if it is not."""
         return self._checksums()
 
-    def _checksums(self) -> Array:
+    def _checksums(self) -> Array | None:
         found = None
         if (stores.read_mark(self.path) or {}).get("complete"):
             found = stores.read_variable(stores.group(self.path), self.path, _SUMS).to_numpy()
@@ -110,7 +110,7 @@ class Chunks:
 
     def has_strangers(self) -> bool:
         """Whether a finished store has a sound chunk that is none of those that were written."""
-        known = set(self.expected.ravel().tolist())
+        known = set(np.ravel(self.expected).tolist())
         for i, j in self.present():
             with contextlib.suppress(*stores.READ_FAULTS):
                 if self.checksum(i, j) not in known:
@@ -141,29 +141,31 @@ class Stored(Source):
         self.chunks, self.side, self.is_square = chunks, chunks.side, is_square
         self.tile_shape = (math.ceil(256 / self.side) * self.side,) * 2
 
-    def tile(self, rows: Selection, cols: Selection) -> Array:
+    def tile(self, rows: Index, cols: Index) -> Array:
         tile = np.empty((count(rows), count(cols)), self.dtype)
         for i, down, lines in self._by_chunk(rows):
             for j, across, entries in self._by_chunk(cols):
                 values = self.chunks.read(i, j)[lines][:, entries]
                 if values.shape == tile.shape:
                     return np.ascontiguousarray(values)
-                scattered = not isinstance(down, slice) and not isinstance(across, slice)
-                tile[np.ix_(down, across) if scattered else (down, across)] = values
+                if isinstance(down, slice) or isinstance(across, slice):
+                    tile[down, across] = values
+                else:
+                    tile[np.ix_(down, across)] = values
         return tile
 
     @property
     def mirrors(self) -> bool:
         return False  # reading every chunk finds any damage
 
-    def _by_chunk(self, selection: Selection) -> list[tuple[int, Selection, Selection]]:
+    def _by_chunk(self, selection: Index) -> list[tuple[int, Index, Index]]:
         """For each chunk that `selection` meets: its number, where in the selection, and in it."""
         numbers, offsets = np.divmod(positions(selection), self.side)
         found = [(int(number), np.flatnonzero(numbers == number)) for number in np.unique(numbers)]
         return [(number, _simplified(at), _simplified(offsets[at])) for number, at in found]
 
 
-def _simplified(chosen: Array) -> Selection:
+def _simplified(chosen: Array) -> Index:
     return slice(chosen[0], chosen[-1] + 1) if (np.diff(chosen) == 1).all() else chosen
 
 
@@ -238,22 +240,14 @@ def _keeps_old(draft: drafts.Draft, source: Source) -> bool:
 
 def _write_chunks(source: Source, root: Any, path: Path) -> None:
     chunks = Chunks(path)
-    grid_of_tasks = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)
+    grid = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)
     checksums = np.zeros(chunks.array.cdata_shape, np.uint32)
 
     def keep(written: Mapping[tuple[int, int], int]) -> None:
         for at, checksum in written.items():
             checksums[at] = checksum
 
-    run(
-        _write_block,
-        grid_of_tasks,
-        source,
-        chunks,
-        consume=keep,
-        label="writing",
-        local=source.is_local,
-    )
+    run(_write_block, grid, source, chunks, consume=keep, label="writing", local=source.is_local)
     if not np.array_equal(chunks.expected, checksums):
         root.attrs[stores.MARK] = {**root.attrs[stores.MARK], "complete": False}
         stores.write_variables(root, {_SUMS: xr.Variable(("chunk_row", "chunk_col"), checksums)})
@@ -261,7 +255,7 @@ def _write_chunks(source: Source, root: Any, path: Path) -> None:
         leftover.unlink()
 
 
-def require_room(shape: tuple[int, int], dtype: Array, path: Path, side: int | None = None) -> int:
+def require_room(shape: tuple[int, int], dtype: DType, path: Path, side: int | None = None) -> int:
     """Refuse a matrix that does not fit the disk; return a chunk side that fits the budget."""
     nbytes = shape[0] * shape[1] * dtype.itemsize
     free = free_bytes(path)
@@ -282,7 +276,7 @@ def require_room(shape: tuple[int, int], dtype: Array, path: Path, side: int | N
     return side
 
 
-def writing_bytes(shape: tuple[int, int], dtype: Array, side: int) -> int:
+def writing_bytes(shape: tuple[int, int], dtype: DType, side: int) -> int:
     """The memory that the chunks being written take, with their copies in the codecs."""
     return int(
         4 * min(side, shape[0]) * min(side, shape[1]) * dtype.itemsize * task_context.threads()
