@@ -67,12 +67,13 @@ class Painter:
 
     def paint(self, channel: int, block: Array, rows: Array, out: Array, slots: Array) -> None:
         """Paint the `rows` of a block as one channel of the images `out[slots]`."""
-        place = rows, slots, out.reshape(*out.shape[:2], -1), channel % out.shape[1]
+        flat, layer = out.reshape(*out.shape[:2], -1), channel % out.shape[1]
         if sparse.issparse(block):
-            finite = painting.sparse(blocks.parts(block), *self._by_column[channel], *place)
+            parts = blocks.parts(block)
+            finite = painting.sparse(parts, *self._by_column[channel], rows, slots, flat, layer)
         else:
             own = self.columns[channel], self.scaling[channel], self.pixels
-            finite = painting.dense(block, *own, *place)
+            finite = painting.dense(block, *own, rows, slots, flat, layer)
         if not finite:
             raise InputError("the data holds missing or infinite values; an image needs them all")
 

@@ -8,9 +8,16 @@ from daskcorr.types import Array
 _TILE = 64
 
 
+@kernel
 def lower(matrix: Array) -> Array:
     """The triangle of a square."""
-    return np.concatenate([row[:i] for i, row in enumerate(matrix)])
+    values, at = np.empty(len(matrix) * (len(matrix) - 1) // 2, matrix.dtype), 0
+    for i in range(len(matrix)):
+        source, target = matrix[i], values[at : at + i]
+        for j in range(i):
+            target[j] = source[j]
+        at += i
+    return values
 
 
 @kernel

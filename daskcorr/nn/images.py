@@ -146,7 +146,7 @@ def _as_it_is(share: Any) -> Any:
 def _ahead(windows: Iterator[Window], reader: _Shares) -> Iterator[tuple[Window, list[_Share]]]:
     """Each window with its shares, while threads read the next."""
     with ThreadPoolExecutor(reader.count) as threads:
-        ready = []
+        ready: list[tuple[Window, list[_Share]]] = []
         for window in windows:
             shares = threads.map(reader.share, [window] * reader.count, range(reader.count))
             yield from ready
