@@ -82,8 +82,10 @@ def _signs(ranks: Array, first: int, last: int, words: int) -> Array:
         for k in range(first, last):
             for later in range(k + 1, length, width):
                 values, used = lanes.load(ranks, i, later), min(width, length - later)
-                greater = lanes.below(values, ranks[i, k])
-                untied = lanes.differ(values, ranks[i, k])
+                greater, untied = (
+                    lanes.below(values, ranks[i, k]),
+                    lanes.differ(values, ranks[i, k]),
+                )
                 word, shift = at >> 6, np.uint64(at & 63)
                 for kind, flags in enumerate((untied, greater)):
                     bits = np.uint64(flags & ((1 << used) - 1))

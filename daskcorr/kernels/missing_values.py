@@ -157,7 +157,11 @@ def _tau(x: Array, by_x: Array, y: Array, by_y: Array, level: Array, counts: Arr
 def fill_in(kind: int, a: Array, order_a: Array, b: Array, order_b: Array, rho: Array) -> None:
     """Work out the entries of `rho` that are NaN."""
     length = a.shape[1]
-    by_x, by_y, level = np.empty((3, length), np.intp)
+    by_x, by_y, level = (
+        np.empty(length, np.intp),
+        np.empty(length, np.intp),
+        np.empty(length, np.intp),
+    )
     u, v, counts = np.empty(length), np.empty(length), np.empty((2, length + 1), np.intp)
     for i in range(len(a)):
         for j in range(len(b)):
