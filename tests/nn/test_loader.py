@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 import sys
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 def streamed(monkeypatch):
     """Even a tiny file is read in many windows and chunks."""
     monkeypatch.setattr(reading, "SMALL_BYTES", 0)
-    monkeypatch.setattr(ordering, "WINDOW_VALUES", 0)
+    monkeypatch.setattr(reading, "Order", functools.partial(ordering.Order, window_values=0))
     monkeypatch.setattr(ordering, "LEAST_WINDOW", 128)
     monkeypatch.setattr("daskcorr.data.row_readers.LEAST_READ", 400)
 
