@@ -22,6 +22,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             line_length: 80
+            show_bases: false
             show_root_heading: true
             show_source: false
 nav:

@@ -9,6 +9,8 @@ from typing import Any
 class InputError(ValueError):
     """Data or options that cannot be used. The message gives the cause and the way out.
 
+    It is a `ValueError`. `BudgetError`, `StoreError` and `ClusterError` are kinds of it.
+
     Examples:
         >>> import daskcorr as dc
         >>> dc.datasets.cells(0)
@@ -57,7 +59,7 @@ class ClusterError(InputError):
 
 
 class MissingExtraError(ImportError):
-    """A package that only some features need is not installed.
+    """A package that only some features need is not installed. It is an `ImportError`.
 
     Examples:
         >>> import daskcorr as dc

@@ -98,4 +98,6 @@ def _combined(name: str, form: _Form, coefficient: Coefficient) -> Metric:
     )
 
 
-METRICS = [_combined(name, form, one) for one in COEFFICIENTS for name, form in _FORMS.items()]
+METRICS: list[Metric] = [
+    _combined(name, form, one) for one in COEFFICIENTS for name, form in _FORMS.items()
+]

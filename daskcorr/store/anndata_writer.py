@@ -125,7 +125,7 @@ def _scan(table: Table, key: str, consume: Callable[[Array], None]) -> None:
     elif table.runs:
         run(_rows, table.row_spans(), table.runs, consume=consume, label=key)
     elif not table.is_lazy:
-        values = table.values.tocsr() if table.is_sparse else table.values
+        values = sparse.csr_matrix(table.values) if table.is_sparse else table.values
         for rows in table.row_spans():
             consume(blocks.row_range(values, rows))
     else:
