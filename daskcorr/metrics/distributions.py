@@ -110,7 +110,7 @@ def _for_signs(metric: Metric, survey: Survey) -> Metric:
     return replace(metric, prepare=_softmax_shares, refuses=(_on_one_entry, refusal))
 
 
-METRICS = [
+METRICS: list[Metric] = [
     Metric(
         "wasserstein",
         _mean_difference,

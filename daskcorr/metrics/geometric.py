@@ -92,7 +92,7 @@ EUCLIDEAN = Metric(
     on_device=("euclidean", {}),
     has_units=True,
 )
-METRICS = [
+METRICS: list[Metric] = [
     EUCLIDEAN,
     Metric(
         "manhattan",
