@@ -74,15 +74,19 @@ def train(
     from daskcorr.data.labels import class_codes
     from daskcorr.data.table_caching import staged
     from daskcorr.formats.csv_writer import write_csv
+    from daskcorr.igtd.options import check_after
     from daskcorr.nn import demands
     from daskcorr.persistence import save
     from daskcorr.report.training import best_metric, by_gene, summarise
+    from daskcorr.runtime import memory
 
     if not study["n_repeats"] and len(study["metrics"]) > 1:
         raise click.UsageError("With --n-repeats 0 nothing chooses between metrics; give one.")
     shared = {**jobs.igtd_options(arranging), **training, "random_state": random_state}
     shared["preprocessor"] = jobs.preprocessor(preprocessing, of_genes=True)
     with jobs.running(runtime) as stack:
+        if study["n_repeats"]:
+            memory.require_workers(demands.IMPORTS, "cross-validation")
         tables = jobs.read_channels(data, channels, output)
         tables[0], classes, codes = class_codes(tables[0], label)
         if groups is not None:
@@ -90,7 +94,7 @@ def train(
         model = nn.IGTDClassifier(
             study["metrics"][0], layer=data["layer"], use_rep=data["use_rep"], **shared
         )
-        model.layout().check_after(shared["preprocessor"], tables)
+        check_after(model, shared["preprocessor"], tables)
         steps = jobs.steps_of(preprocessing, of_genes=True)
         fold = demands.of_a_fold(
             tables, steps, arranging["n_features"], has_controls=bool(study["n_repeats"])
