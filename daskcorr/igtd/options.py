@@ -13,8 +13,8 @@ from daskcorr.formats.channels import Channels
 from daskcorr.igtd import choosing, ranks, search
 from daskcorr.igtd.painting import Painter
 from daskcorr.metrics import Metric, get_metric
+from daskcorr.preprocessing.demands import widest
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.presets import widest
 from daskcorr.runtime import memory
 from daskcorr.types import Array
 

@@ -21,7 +21,6 @@ from daskcorr.igtd.painting import Painter
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.pairwise.building import distances
 from daskcorr.preprocessing import frozen
-from daskcorr.preprocessing.demands import widest
 from daskcorr.preprocessing.preprocessor import Preprocessor
 from daskcorr.runtime import memory
 from daskcorr.types import Array
