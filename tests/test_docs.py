@@ -66,7 +66,8 @@ def test_a_public_name_describes_its_arguments_and_result(name):
     if inspect.isclass(value) and issubclass(value, Exception):
         return
     signature = inspect.signature(value)
-    described = {entry.name.lstrip("*") for entry in sections.get("parameters", ())}
+    entries = *sections.get("parameters", ()), *sections.get("other parameters", ())
+    described = {entry.name.lstrip("*") for entry in entries}
     arguments = signature.parameters.keys() - {"self"}
     if inspect.isclass(value):  # the arguments of a record are its attributes
         described |= arguments & {entry.name for entry in sections.get("attributes", ())}

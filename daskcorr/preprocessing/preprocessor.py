@@ -37,7 +37,7 @@ _SIGNATURE = Signature(
     + [Parameter(name, Parameter.KEYWORD_ONLY, default=off) for name, off in _OFF.items()]
 )
 # The entries of a history that no step has fitted.
-_ABOUT = ("options", "id", "origin", "earlier", "edited")
+_ABOUT = ("options", "id", "origin", "earlier", "edited", "fingerprint")
 
 
 class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -192,7 +192,16 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return CellFilter.of(self)
 
     def options(self) -> dict[str, Any]:
-        """The options that are on."""
+        """The options that are on.
+
+        Returns:
+            Their values by name.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> dc.Preprocessor(log1p=True, scale=False).options()
+            {'log1p': True}
+        """
         return {name: value for name in sorted(OPTIONS) if (value := getattr(self, name))}
 
     def _fitted(self) -> dict[str, Any]:
@@ -203,7 +212,21 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return steps_for(self.options(), self._fitted())
 
     def fit_table(self, table: Table, checkpoint: PathLike | None = None) -> Table:
-        """`fit_transform` for the rest of the package. A `checkpoint` keeps the fit."""
+        """`fit_transform` for the rest of the package.
+
+        Args:
+            table: The data, as the package holds it.
+            checkpoint: A path that keeps the fit. The same call goes on from there.
+
+        Returns:
+            The table after the steps.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> from daskcorr.formats.inputs import as_table
+            >>> dc.Preprocessor(target_sum=8).fit_table(as_table([[1, 3]])).values
+            array([[2., 6.]])
+        """
         table = staged(table) if checkpoint else table
         job = (table.survey.digest, table.var_names, self.options()) if checkpoint else ()
         journal = Journal(checkpoint, *job, what="preprocessing")
@@ -230,7 +253,20 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return data
 
     def transform_table(self, table: Table) -> Table:
-        """`transform` for the rest of the package. It keeps every sample."""
+        """`transform` for the rest of the package. It keeps every sample.
+
+        Args:
+            table: The data, as the package holds it.
+
+        Returns:
+            The table after the steps.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> from daskcorr.formats.inputs import as_table
+            >>> dc.Preprocessor(scale=True).fit([[1], [3]]).transform_table(as_table([[2]])).values
+            array([[0.]])
+        """
         check_is_fitted(self)
         everyone, own = np.arange(len(self.genes_)), np.arange(table.shape[1])
 
@@ -258,13 +294,32 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return replace(table, var=var, is_embedding=is_embedding, history=history)
 
     def without_components(self) -> Self:
-        """The same fitted steps, stopping short of the PCA."""
+        """The same fitted steps, stopping short of the PCA.
+
+        Returns:
+            A copy whose output still has genes.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> steps = dc.Preprocessor(n_pcs=1).fit([[1, 2], [4, 3]])
+            >>> steps.without_components().transform([[1, 2]]).shape
+            (1, 2)
+        """
         steps = copy.copy(self)
         steps.n_pcs = steps.centre_ = steps.components_ = steps.explained_variance_ = None
         return steps
 
     def history(self) -> dict[str, Any]:
-        """The options and fitted arrays, as they travel with the output, and an `id` of them."""
+        """The fitted steps, as they travel with the output.
+
+        Returns:
+            The `options`, the fitted arrays, and an `id` of them.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> list(dc.Preprocessor(scale=True).fit([[1], [3]]).history())
+            ['options', 'id', 'genes', 'mean', 'sd']
+        """
         found = {key: np.asarray(value) for key, value in self._fitted().items()}
         options = {key: np.asarray(value).item() for key, value in self.options().items()}
         numbers = {key: x if isinstance(x, str) else float(x) for key, x in options.items()}
@@ -274,7 +329,20 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     @classmethod
     def from_history(cls, history: Mapping[str, Any]) -> Self:
-        """The fitted steps that `history` or `histories.checked` gave."""
+        """Make fitted steps again from their record.
+
+        Args:
+            history: What `history` gave, or `uns["daskcorr"]` of an output.
+
+        Returns:
+            The steps, fitted.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> scaled = dc.Preprocessor(scale=True).fit_transform([[1], [3]])
+            >>> dc.Preprocessor.from_history(scaled.uns["daskcorr"]).mean_
+            array([2.])
+        """
         steps = cls(**{key: np.asarray(x).item() for key, x in history["options"].items()})
         steps.__dict__.update({f"{key}_": x for key, x in history.items() if key not in _ABOUT})
         steps.genes_, steps.edited_ = as_names(history["genes"]), history.get("edited")
@@ -283,7 +351,14 @@ class Preprocessor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         return steps
 
     def check_options(self) -> None:
-        """Refuse options that no data could serve."""
+        """Refuse options that no data could serve.
+
+        Examples:
+            >>> import daskcorr as dc
+            >>> dc.Preprocessor(max_value=10).check_options()
+            Traceback (most recent call last):
+            daskcorr.errors.InputError: max_value does nothing alone; add scale=True (--scale)
+        """
         for name, option in OPTIONS.items():
             if (value := getattr(self, name)) is _OFF[name] or value in (None, option.also):
                 continue
