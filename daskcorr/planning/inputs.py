@@ -126,7 +126,7 @@ class Compared(Read):
         self.workspace = _tile_workspace(self.shape, self.dtype, 4 * min(self.length, 256))
         if metric == PRECOMPUTED:
             return
-        by_columns = table.is_lazy and table.values.numblocks[1] > 1
+        by_columns = table.is_lazy and table.chunked.numblocks[1] > 1
         first = table.empty_block() if by_columns or steps else next(iter(BlockReader(table)))
         chosen = get_metric(metric or default_metric(self.ready, axis), **options)
         routes.check_length(self.ready, axis, chosen)
