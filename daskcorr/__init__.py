@@ -45,9 +45,12 @@ if TYPE_CHECKING:
     from daskcorr.validation.multiscale import multiscale as multiscale
     from daskcorr.validation.stability import stability as stability
     from daskcorr.validation.wins import win_counts as win_counts
+    from daskcorr.workflows.analysis import analyse as analyse
+    from daskcorr.workflows.analysis import plan as plan
     from daskcorr.workflows.annotation.annotate import annotate as annotate
     from daskcorr.workflows.assignment import assign as assign
     from daskcorr.workflows.compare import compare as compare
+    from daskcorr.workflows.reports import write_report as write_report
 
 _SUBPACKAGES = ("datasets", "nn", "plot")
 _HOMES = {
@@ -55,6 +58,9 @@ _HOMES = {
     "MissingExtraError": "errors",
     "Agglomerative": "cluster.estimators",
     "KMedoids": "cluster.estimators",
+    "analyse": "workflows.analysis",
+    "plan": "workflows.analysis",
+    "write_report": "workflows.reports",
     "annotate": "workflows.annotation.annotate",
     "assign": "workflows.assignment",
     "choose_k": "validation.choosing_k",

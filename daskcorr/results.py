@@ -53,6 +53,7 @@ MEDOIDS = Kind(
 TREE = Kind({"linkage": ("merge", "field"), "leaves": ("leaf",)}, notes=("linkage",))
 SILHOUETTE = Kind({"silhouette": (AXIS,)})
 KNOWN_LABELS = Kind({"label": (AXIS,)})
+FILTERED = Kind({"filtered": (AXIS,)})
 CHOICE = Kind(
     _over("n_clusters", named="calinski_harabasz silhouette silhouette_error smallest")
     | _over("n_clusters", named="mean_jaccard n_dissolved all_upsilon all_pac")

@@ -9,21 +9,7 @@ from typing import Any
 import click
 
 from daskcorr import __version__
-from daskcorr.cli.annotate import annotate
-from daskcorr.cli.assign import assign
-from daskcorr.cli.cluster import cluster
-from daskcorr.cli.compare import compare
-from daskcorr.cli.convert import convert
-from daskcorr.cli.distances import distances
-from daskcorr.cli.enrich import enrich
-from daskcorr.cli.images import images
-from daskcorr.cli.metrics import metrics
-from daskcorr.cli.modules import modules
-from daskcorr.cli.neighbors import neighbors
-from daskcorr.cli.plan import plan
-from daskcorr.cli.predict import predict
-from daskcorr.cli.simulate import simulate
-from daskcorr.cli.train import train
+from daskcorr.cli import clusters, matrices, plan
 from daskcorr.errors import InputError, MissingExtraError
 
 _RESUME = "make room for the output and for --scratch, and run the same command to go on"
@@ -57,27 +43,14 @@ class _Commands(click.Group):
             raise click.ClickException(" ".join(message.split())) from error
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+_OTHERS = clusters.annotate, clusters.enrich, matrices.convert, matrices.metrics, matrices.simulate
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*plan.JOBS, plan.plan, *_OTHERS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="daskcorr")
 def main() -> None:
     """Distances, clusters, their stability and IGTD images from expression data."""
-
-
-for _command in (
-    annotate,
-    assign,
-    cluster,
-    compare,
-    convert,
-    distances,
-    enrich,
-    images,
-    metrics,
-    modules,
-    neighbors,
-    plan,
-    predict,
-    simulate,
-    train,
-):
-    main.add_command(_command)

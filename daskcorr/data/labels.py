@@ -60,15 +60,6 @@ def column_of(table: Table, label: str, axis: str = "obs") -> Array:
     return values.to_numpy() if isinstance(values, pd.arrays.NumpyExtensionArray) else values
 
 
-def labels_along(table: Table, label: Any, axis: str) -> tuple[Table, pd.Series]:
-    """The data and its labels by name. `label` is one value a profile, or names a column."""
-    names = table.names(axis)
-    if not isinstance(label, str):
-        return table, pd.Series(in_order(label, names), index=names)
-    table = with_labels(table, label, axis)
-    return table, pd.Series(column_of(table, label, axis), index=names)
-
-
 def in_order(labels: Any, names: pd.Index) -> Array:
     """One label for each of `names`: by name if the labels carry those names, else by position."""
     if hasattr(labels, "to_series"):

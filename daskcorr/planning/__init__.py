@@ -6,12 +6,13 @@ job cannot do without is checked against the budget, and set aside. What is left
 
 from daskcorr.planning.clustering import Clustering, Modules
 from daskcorr.planning.inputs import Compared, Read, Stored
-from daskcorr.planning.plan import Plan, planned
+from daskcorr.planning.plan import Estimate, Plan, planned
 from daskcorr.planning.tasks import Rows, Searching, Storing
 
 __all__ = [
     "Clustering",
     "Compared",
+    "Estimate",
     "Modules",
     "Plan",
     "Read",

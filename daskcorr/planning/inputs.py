@@ -20,11 +20,12 @@ from daskcorr.metrics.registry import PRECOMPUTED, get_metric
 from daskcorr.pairwise import geodesic, routes
 from daskcorr.pairwise.building import default_metric, precision
 from daskcorr.pairwise.matrix import Distances
+from daskcorr.pairwise.sources.base import InMemory
 from daskcorr.planning.plan import FEWER_SAMPLES, Need, Plan
 from daskcorr.preprocessing import demands
 from daskcorr.presets import widest
 from daskcorr.runtime import memory, task_context
-from daskcorr.types import Array
+from daskcorr.types import DType
 
 _ROUTES = {
     routes.IN_MEMORY: "Profiles are prepared in memory, and tiles computed from them.",
@@ -38,7 +39,7 @@ _COPIES_OF_A_TILE = 3
 _TILE = 1024, 384
 
 
-def _tile_workspace(shape: tuple[int, int], dtype: Array, row_bytes: int = 0) -> float:
+def _tile_workspace(shape: tuple[int, int], dtype: DType, row_bytes: int = 0) -> float:
     height, width = map(min, shape, _TILE)
     return float(
         _COPIES_OF_A_TILE * height * width * dtype.itemsize + 2 * (height + width) * row_bytes
@@ -122,7 +123,7 @@ class Compared(Read):
         self.dtype = precision(dtype, np.float32)
         self.shape = n, _after(reference, steps).shape[axis == "var"] if reference else n
         self.is_square, self.length = reference is None, self.ready.shape[axis == "obs"]
-        self.is_euclidean, self.name = False, PRECOMPUTED
+        self.is_euclidean, self.name = bool(options.get("is_euclidean")), PRECOMPUTED
         self.workspace = _tile_workspace(self.shape, self.dtype, 4 * min(self.length, 256))
         if metric == PRECOMPUTED:
             return
@@ -150,7 +151,10 @@ class Compared(Read):
         plan.pairs /= 1 + self.is_square
         if self.metric is None:
             plan.steps.append(f"A precomputed {n:,} x {n:,} matrix, held in memory.")
-            plan.held, plan.pair_seconds = plan.held + table.nbytes * table.is_lazy, 4e-10
+            plan.held, plan.pair_seconds = (
+                plan.held + table.nbytes * table.is_lazy,
+                InMemory.pair_seconds,
+            )
             return
         ready, axis = self.ready, self.axis
         if not self.is_square:
@@ -204,20 +208,14 @@ class Compared(Read):
 
 
 class Stored:
-    """A matrix that `daskcorr distances` wrote."""
+    """Distances that are given, as a store or a `Distances`."""
 
     def __init__(self, matrix: Distances) -> None:
-        self.source, self.name, self.is_euclidean = (
-            matrix.source,
-            matrix.metric,
-            matrix.is_euclidean,
-        )
+        self.source, self.name = matrix.source, matrix.metric
+        self.is_euclidean, self.is_square = matrix.is_euclidean, matrix.source.is_square
         self.shape, self.dtype = matrix.shape, matrix.source.dtype
         self.size, self.is_filtered = max(self.shape), False
-        self.held, self.is_square = (
-            float(compact_names.nbytes(matrix.names)),
-            matrix.source.is_square,
-        )
+        self.held = float(compact_names.nbytes(matrix.names))
         self.workspace = _tile_workspace(self.shape, self.dtype)
 
     def needs(self) -> list[Need]:
@@ -225,7 +223,11 @@ class Stored:
 
     def add_to(self, plan: Plan) -> None:
         n, m = self.shape
-        plan.steps.append(f"A stored {n:,} x {m:,} matrix of {self.name} distances.")
+        kind, plan.by_passes = (
+            "lazy" if self.source.is_computed else "stored",
+            self.source.by_passes,
+        )
+        plan.steps.append(f"A {kind} {n:,} x {m:,} matrix of {self.name} distances.")
         plan.pairs, plan.pair_seconds = plan.pairs / (1 + self.is_square), self.source.pair_seconds
 
 

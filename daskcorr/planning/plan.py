@@ -61,16 +61,56 @@ class Task(Protocol):
         """Choose how it runs."""
 
 
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """What a job will need. It prints as the text of `daskcorr plan`.
+
+    Attributes:
+        steps: How it will run, in words.
+        memory: The peak in bytes, beside the imports. With no `seconds`, the least that it needs.
+        budget: The bytes that a process may hold.
+        disk: The most bytes that it writes, of output and scratch files.
+        scratch: The part of `disk` that is temporary.
+        seconds: The rough time from start to end, or None if that cannot be told.
+        threads: How many it runs on, here or in all the workers.
+        where: Those threads in words.
+    """
+
+    steps: tuple[str, ...]
+    memory: int
+    budget: int
+    disk: int
+    scratch: int
+    seconds: float | None
+    threads: int
+    where: str
+
+    def __repr__(self) -> str:
+        uses = (self.disk - self.scratch, "of output"), (self.scratch, "of scratch files")
+        disk = " and ".join(f"{readable(size)} {use}" for size, use in uses if size)
+        sizes = f"{readable(self.memory)} beside the imports; the budget is {readable(self.budget)}"
+        if self.seconds is None:
+            return "\n".join([*self.steps, f"Memory: at least {sizes}", f"Runs on {self.where}"])
+        costs = (
+            f"Memory: about {sizes}",
+            f"Disk:   {f'up to {disk}' if disk else 'little'}",
+            f"Time:   roughly {_duration(self.seconds)} on {self.where}",
+        )
+        return "\n".join([*self.steps, *costs])
+
+
 @dataclass
 class Plan:
     """The steps of a job in words, with its memory, disk and processor seconds.
 
-    `held` is what the steps so far keep until the end, and `aside` what no route may use.
+    `held` is what the steps so far keep until the end, and `aside` what no route may use. Unless
+    the plan `is_whole`, all that is known of the job is the `least` budget that it accepts.
     """
 
     pairs: float
     held: float
     aside: float
+    least: float
     threads: int = field(default_factory=task_context.threads)
     steps: list[str] = field(default_factory=list)
     pair_seconds: float = 0
@@ -81,6 +121,7 @@ class Plan:
     scratch: float = 0
     disk: float = 0
     seconds: float = 0
+    is_whole: bool = True
 
     def stage(self, nbytes: float) -> None:
         """Add a stage that takes `nbytes` beside what is held."""
@@ -99,27 +140,22 @@ class Plan:
             memory.release()
             yield
 
-    def describe(self) -> str:
-        """The plan in words."""
+    def estimate(self) -> Estimate:
+        """What the plan comes to, on the threads or workers that are in use now."""
         slots = task_context.slots() if task_context.client() else self.threads
         where = f"{slots} {'worker ' * bool(task_context.client())}thread{'s' * (slots > 1)}"
         if self.threads < task_context.threads() and not task_context.client():
             where += f"; the budget has no room for {task_context.threads()}"
-        peak = readable(max(min(self.peak, memory.whole(local=True)), 1e6))
-        budget = readable(memory.whole())
-        disk = [
-            f"{readable(size)} {use}"
-            for size, use in ((self.disk, "of output"), (self.scratch, "of scratch files"))
-            if size
-        ]
-        return "\n".join(
-            [
-                *self.steps,
-                f"Memory: about {peak} beside the imports; the budget is {budget}",
-                f"Disk:   {'up to ' + ' and '.join(disk) if disk else 'little'}",
-                f"Time:   roughly {_duration(self.seconds / slots)} on {where}",
-            ]
+        peak = min(self.peak, memory.whole(local=True)) if self.is_whole else self.least
+        sizes = (
+            int(max(peak, 1e6)),
+            memory.whole(),
+            int(self.disk + self.scratch),
+            int(self.scratch),
         )
+        if not self.is_whole:
+            return Estimate(("The job fits the budget.",), *sizes, None, slots, where)
+        return Estimate(tuple(self.steps), *sizes, self.seconds / slots, slots, where)
 
 
 def planned(data: Input, task: Task) -> Plan:
@@ -146,7 +182,7 @@ def _on_these_threads(data: Input, task: Task) -> Plan:
     if not memory.fits(aside + (tiles := data.workspace * threads), local=True):
         whole = memory.whole(local=True)  # with no room left, a tile would be one pair
         aside = min(aside, max(whole - tiles, whole / 2))
-    plan = Plan(data.shape[0] * data.shape[1], held, aside)
+    plan = Plan(data.shape[0] * data.shape[1], held, aside, total(most))
     with memory.set_aside(aside):
         data.add_to(plan)
         task.add_to(plan, data)

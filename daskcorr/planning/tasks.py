@@ -32,7 +32,7 @@ class Storing:
             stored.writing_bytes(data.shape, data.dtype, side) + plan.threads * data.workspace
         )
         plan.disk += math.prod(data.shape) * data.dtype.itemsize
-        plan.sweeps(1, 1.2e-8)
+        plan.sweeps(1, stored.WRITE_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -73,4 +73,4 @@ class Rows:
         return [Need(self.each * n, f"{self.what} {n:,} samples", self.way_out, self.workspace)]
 
     def add_to(self, plan: Plan, data: Any) -> None:
-        """There is nothing to choose."""
+        plan.is_whole = False

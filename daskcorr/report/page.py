@@ -1,11 +1,13 @@
 """The page itself. Jinja escapes everything, so users' names stay text."""
 
 import base64
+import hashlib
 import io
 import platform
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -14,11 +16,13 @@ from matplotlib.figure import Figure
 
 from daskcorr import __version__
 from daskcorr.runtime import memory
+from daskcorr.store.guard import Found
 
 # With these, a page stays small whatever it describes.
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 200, 40, 400
 _DOTS_AN_INCH = 130
 _LIBRARIES = ("numpy", "numba", "dask", "anndata", "zarr")
+_SEAL, _LARGEST = b"\n<!-- daskcorr seal ", 2**26
 
 
 class Picture(NamedTuple):
@@ -47,8 +51,8 @@ class Summary(NamedTuple):
     methods: str
 
 
-def render(title: str, summary: Summary, facts: Mapping[str, Any]) -> str:
-    """The HTML of a report."""
+def render(title: str, summary: Summary, facts: Mapping[str, Any]) -> bytes:
+    """The HTML of a report. Its last line tells later jobs whether it has been edited."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     templates.filters |= {"shown": _cell, "png": _png, "cut": _cut}
     shown = {
@@ -57,7 +61,24 @@ def render(title: str, summary: Summary, facts: Mapping[str, Any]) -> str:
     versions = {"daskcorr": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in _LIBRARIES}
     shown["versions"] = ", ".join(f"{name} {number}" for name, number in versions.items())
-    return templates.get_template("page.html").render(title=title, facts=shown, **summary._asdict())
+    page = templates.get_template("page.html").render(title=title, facts=shown, **summary._asdict())
+    return _sealed(page.encode())
+
+
+def _sealed(page: bytes) -> bytes:
+    return page + _SEAL + hashlib.sha256(page).hexdigest()[:32].encode() + b" -->\n"
+
+
+def found_at(path: Path, new: bytes) -> Found:
+    """What is in the place of a `new` report."""
+    if not path.exists():
+        return Found.NOTHING
+    old = path.read_bytes() if path.is_file() and path.stat().st_size < _LARGEST else b""
+    if _SEAL not in old:
+        return Found.FOREIGN
+    if old != _sealed(old.rpartition(_SEAL)[0]):
+        return Found.EDITED
+    return Found.SAME if old == new else Found.OTHER
 
 
 def _png(picture: Picture) -> str:

@@ -62,6 +62,11 @@ def summarise(
     return Summary(findings, sections, _methods(scores, model))
 
 
+def summarise_scores(scores: pd.DataFrame) -> Summary:
+    """The report on the scores of `cross_validate` alone."""
+    return Summary(*_of_scores(scores), methods.paragraph(_tested(scores), record=scores.attrs))
+
+
 def _methods(scores: pd.DataFrame | None, model: Any) -> str:
     igtd, steps = model.igtd_, model.preprocessor
     record = {"random_state": model.random_state, "preprocessing": steps and steps.options()}
@@ -71,11 +76,13 @@ def _methods(scores: pd.DataFrame | None, model: Any) -> str:
         "images were classified by two blocks of convolution, batch normalisation and max "
         "pooling (Lin and Wu 2026), with early stopping on part of the training data."
     )
-    if scores is None:
-        return methods.paragraph(laid_out, record=record)
+    return methods.paragraph(laid_out, "" if scores is None else _tested(scores), record=record)
+
+
+def _tested(scores: pd.DataFrame) -> str:
     given, when = scores.attrs, "in each training fold"
     folds = scores["fold"].nunique()
-    tested = (
+    return (
         f"Performance is from stratified {given['n_splits']}-fold cross-validation"
         + f", of which {folds} folds were run" * (folds < given["n_splits"])
         + f", repeated {given['n_repeats']} times" * (given["n_repeats"] > 1)
@@ -85,7 +92,6 @@ def _methods(scores: pd.DataFrame | None, model: Any) -> str:
         + ". A standardised logistic regression, and the network on a random layout, ran on the "
         "same folds, and were compared by the corrected resampled t-test (Nadeau and Bengio 2003)."
     )
-    return methods.paragraph(laid_out, tested, record=record)
 
 
 def _of_scores(scores: pd.DataFrame) -> tuple[list[str], list[Section]]:

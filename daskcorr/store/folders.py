@@ -68,13 +68,8 @@ class OutputFolder:
     overwrite: bool
     _draft: drafts.Draft
 
-    @property
-    def checkpoint(self) -> Path:
-        """Where this job keeps its progress, until its results are written."""
-        return self.checkpoint_of("main")
-
     def checkpoint_of(self, step: str) -> Path:
-        """`checkpoint`, for one of several long steps."""
+        """Where this job keeps the progress of a long step, until its results are written."""
         return self.path / f"{PRIVATE}{self.fingerprint[:16]}-{step}.zarr"
 
     def draft(self, name: str) -> Path:

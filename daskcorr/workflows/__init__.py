@@ -1,1 +1,1 @@
-"""What each command does, callable from Python."""
+"""What each command does, callable from Python. `jobs` says how a workflow is written."""

@@ -1,6 +1,7 @@
-"""`dc.compare`."""
+"""`dc.compare` and `daskcorr compare`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ from daskcorr.validation.choosing_k import CRITERIA
 from daskcorr.validation.replicates import METHODS
 from daskcorr.validation.wins import win_counts
 from daskcorr.workflows.comparison_trials import Protocol
+from daskcorr.workflows.jobs import Job, Options, Stages, given
+from daskcorr.workflows.outputs import identity
+from daskcorr.workflows.reports import summary_of
+
+_USUAL_DRAWS = {"resample": "profiles", "duplicates": "drop", "subsample": None, "groups": None}
 
 
 def compare(
@@ -68,8 +74,12 @@ def compare(
         n_boot: The replicates of one bootstrap; 0 leaves stability out.
         n_repeats: How many bootstraps. Chen et al. 2023 use 20.
         nodes: For linkages, also count the tree's nodes that dissolve.
-        resample, duplicates, subsample, groups: As for `dc.stability`.
-        annotations, ontology: As for `dc.enrich`, to compare clusters of genes by their terms.
+        resample: What a replicate draws: "profiles" or "features".
+        duplicates: Whether to "drop" or "keep" the repeats of a profile that is drawn twice.
+        subsample: Draw this share, without replacement.
+        groups: A column, such as the donor, whose groups are drawn whole.
+        annotations: As for `dc.enrich`, to compare clusters of genes by their terms.
+        ontology: The OBO file that a GAF needs.
         dtype: As for `dc.distances`.
         checkpoint: A path that keeps finished data sets. The same call goes on from there.
         random_state: Seeds PAM and the draws.
@@ -81,47 +91,85 @@ def compare(
         first metric, each with counts and a Wilcoxon p-value: over this data set's repeats
         (`upsilon_repeats_won`, `_lost`, `_p`) and terms (`go_terms_won` and so on), and over all
         data sets (`ari_wins`, `ari_losses`, `ari_p`, and likewise for each score and `go`).
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(60, n_types=3)
+        >>> table = dc.compare(cells, metrics=["cosine", "euclidean"], label="label", n_boot=0)
+        >>> table[["metric", "k", "against"]]
+              metric  k against
+        0     cosine  3  cosine
+        1  euclidean  3  cosine
     """
+    tables = {name: as_table(data, **reading) for name, data in _named(datasets).items()}
+    study = {"metrics": metrics, "methods": methods, "label": label, "k": k, "criterion": criterion}
+    study |= {"axis": axis, "n_boot": n_boot, "n_repeats": n_repeats, "nodes": nodes}
+    study |= {"annotations": annotations, "ontology": ontology, "dtype": dtype}
+    draws = dict(zip(_USUAL_DRAWS, (resample, duplicates, subsample, groups), strict=True))
+    protocol = _protocol(tables, study, draws, preprocessor, random_state)
+    return _compared(protocol, tables, checkpoint)
+
+
+def comparison(job: Job, *, study: Options, resampling: Options, random_state: int) -> Stages:
+    """Write the table of `compare`, with each path as a data set of its own."""
+    tables, out = {name: job.read(path) for name, path in _named(job.data).items()}, job.out
+    steps = job.preprocessor(of_genes=study["axis"] == "var")
+    protocol = _protocol(tables, study, _USUAL_DRAWS | given(resampling), steps, random_state)
+    *others, largest = sorted(tables, key=lambda name: tables[name].shape[protocol.axis == "var"])
+    with _naming(largest):
+        plan = protocol.planned(job, tables[largest], [tables[name] for name in others])
+    yield plan
+
+    data = {name: identity(table, protocol.axis) for name, table in tables.items()}
+    options = repr(study | {"k": protocol.ks} | given(resampling)), job.recorded_steps
+    out.open(("comparison.csv", "report.html"), data, *options, random_state)
+    out.write("comparison.csv", table := _compared(protocol, tables, out.checkpoint()))
+    name = job.name if len(tables) == 1 else f"{len(tables)} data sets"
+    out.finish_with_report(f"Metrics compared on {name}", summary_of(table), table.attrs)
+
+
+def _protocol(
+    tables: Mapping[str, Table], study: Options, draws: Options, steps: Any, random_state: Any
+) -> Protocol:
+    """Check the options."""
+    axis, sets, methods = study["axis"], study["annotations"], _distinct(study["methods"], "method")
     one_of("axis", axis, AXES)
-    one_of("criterion", criterion, CRITERIA)
-    methods = _distinct(methods, "method")
+    one_of("criterion", study["criterion"], CRITERIA)
     for method in methods:
         one_of("method", method, METHODS)
-    if annotations is not None and axis != "var":
+    if sets is not None and axis != "var":
         raise InputError("annotations describe genes; cluster those with axis='var' (--axis var)")
-    if annotations is not None and not isinstance(annotations, GeneSets):
-        annotations = gene_sets(annotations, ontology)
-    resampling = {"resample": resample, "duplicates": duplicates, "subsample": subsample}
-    tables = {name: as_table(data, **reading) for name, data in named(datasets).items()}
-    ks = None if k is None else checked_ks(k if isinstance(k, Iterable) else [k], tables, axis)
-    protocol = Protocol(
-        _named_metrics(_distinct(metrics, "metric"), methods),
+    return Protocol(
+        _named_metrics(_distinct(study["metrics"], "metric"), methods),
         methods,
         axis,
-        label,
-        ks,
-        criterion,
-        preprocessor,
-        whole_number("n_boot", n_boot, least=0),
-        whole_number("n_repeats", n_repeats),
-        nodes,
-        {**resampling, "groups": groups},
-        annotations,
-        dtype,
+        study["label"],
+        None if study["k"] is None else _checked_ks(study["k"], tables, axis),
+        study["criterion"],
+        steps,
+        whole_number("n_boot", study["n_boot"], least=0),
+        whole_number("n_repeats", study["n_repeats"]),
+        study["nodes"],
+        draws,
+        sets if isinstance(sets, GeneSets | None) else gene_sets(sets, study["ontology"]),
+        study["dtype"],
         seed(random_state),
     )
-    table = _with_win_counts(_run(protocol, tables, checkpoint))
-    table.attrs = {"axis": axis, "n_boot": int(n_boot), "n_repeats": int(n_repeats), **resampling}
+
+
+def _compared(protocol: Protocol, tables: dict[str, Table], kept: PathLike | None) -> pd.DataFrame:
+    table, draws = _with_win_counts(_run(protocol, tables, kept)), dict(protocol.resampling)
+    table.attrs = {name: getattr(protocol, name) for name in ("axis", "n_boot", "n_repeats")}
+    table.attrs |= {"grouped": draws.pop("groups") is not None, **draws}
     table.attrs |= {"random_state": protocol.seed, "version": __version__}
-    table.attrs["grouped"] = groups is not None
-    if preprocessor is not None:
-        table.attrs["preprocessing"] = preprocessor.options()
+    if protocol.preprocessor is not None:
+        table.attrs["preprocessing"] = protocol.preprocessor.options()
     return table
 
 
-def checked_ks(ks: Iterable[int], tables: Mapping[str, Table], axis: str) -> list[int]:
+def _checked_ks(k: Any, tables: Mapping[str, Table], axis: str) -> list[int]:
     """The numbers of clusters in order, if every data set has that many profiles."""
-    ks = partitions.ascending(ks)
+    ks = partitions.ascending(k if isinstance(k, Iterable) else [k])
     for name, table in tables.items():
         if ks and ks[-1] > (n := table.shape[axis == "var"]):
             raise InputError(
@@ -130,8 +178,8 @@ def checked_ks(ks: Iterable[int], tables: Mapping[str, Table], axis: str) -> lis
     return list(ks)
 
 
-def _distinct(given: Any, noun: str) -> list[Any]:
-    found = [given] if isinstance(given, str | Metric) else list(given)
+def _distinct(some: Any, noun: str) -> list[Any]:
+    found = [some] if isinstance(some, str | Metric) else list(some)
     if not found or any(each in found[:at] for at, each in enumerate(found)):
         raise InputError(f"give at least one {noun}, and each only once")
     return found
@@ -156,7 +204,7 @@ def _named_metrics(metrics: list[str | Metric], methods: list[str]) -> dict[str,
     return found
 
 
-def named(datasets: Any) -> dict[str, Any]:
+def _named(datasets: Any) -> dict[str, Any]:
     """The data sets by name: a file's own without its endings, if that tells it from the rest."""
     if isinstance(datasets, Mapping):
         found = {str(name): data for name, data in datasets.items()}
@@ -170,7 +218,7 @@ def named(datasets: Any) -> dict[str, Any]:
     return found
 
 
-def fingerprint(protocol: Protocol, table: Table) -> str:
+def _fingerprint(protocol: Protocol, table: Table) -> str:
     """All that a data set's rows depend on."""
     sets, titles = protocol.sets, titles_of(table, protocol.axis)
     options = {
@@ -188,19 +236,25 @@ def fingerprint(protocol: Protocol, table: Table) -> str:
     return digest(table.survey.digest, table.obs_names, table.var_names, *parts)
 
 
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"in {name}, {error}") from error
+
+
 def _run(protocol: Protocol, tables: dict[str, Table], checkpoint: PathLike | None) -> pd.DataFrame:
     journal = Journal(checkpoint, "compare", what="comparison")
     done = pd.DataFrame(journal.arrays or {"key": np.empty(0)})
     parts = []
     with progress("data sets", len(tables)) as count:
         for name, table in tables.items():
-            try:
-                key = fingerprint(protocol, table) if checkpoint else ""
+            with _naming(name):
+                key = _fingerprint(protocol, table) if checkpoint else ""
                 part = done[done["key"] == key].dropna(axis=1, how="all")
                 if is_new := part.empty:
                     part = pd.DataFrame(protocol.rows(table)).assign(key=key)
-            except InputError as error:
-                raise type(error)(f"in {name}, {error}") from error
             if checkpoint and is_new:
                 done = pd.concat([done, part]) if len(done) else part
                 journal.note({column: done[column].to_numpy() for column in done}, now=True)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from daskcorr import planning
 from daskcorr.cluster import partitions, quality
 from daskcorr.cluster.trees import linkage
-from daskcorr.data.labels import column_of, in_order, labels_along, with_labels
+from daskcorr.data.labels import column_of
 from daskcorr.data.table import Table
 from daskcorr.data.table_caching import staged
 from daskcorr.errors import InputError
@@ -26,12 +27,14 @@ from daskcorr.validation.choosing_k import choose_k, clustered
 from daskcorr.validation.draws import Draws
 from daskcorr.validation.replicates import Labels, outcomes
 from daskcorr.validation.wins import SCORES, paired
+from daskcorr.workflows.jobs import Job, given
+from daskcorr.workflows.profile_rows import labelled
 
 _MOST_K = 20
 _TESTED_OVER_REPEATS = ("upsilon", "dissolved", "nodes_dissolved")
 
 
-def default_ks(n: int, known: Array) -> Sequence[int]:
+def _default_ks(n: int, known: Array | None) -> Sequence[int]:
     """As many clusters as there are labels or, with none, those to choose from."""
     return range(2, min(_MOST_K, n - 1) + 1) if known is None else [pd.Series(known).nunique()]
 
@@ -64,16 +67,26 @@ class Protocol:
     dtype: Any
     seed: int
 
+    def _labelled(self, table: Table) -> tuple[Table, dict[str, str]]:
+        columns = given({"label": self.label, "groups": self.resampling["groups"]})
+        return labelled(table, columns, self.axis, self.preprocessor)
+
+    def planned(self, job: Job, table: Table, others: Sequence[Table]) -> planning.Plan:
+        """The plan of a data set under its costliest method, beside the others' names."""
+        table, titles = self._labelled(table)
+        columns = {role: column_of(table, title, self.axis) for role, title in titles.items()}
+        held = *columns.values(), *(other.names(self.axis) for other in others)
+        metric = "euclidean"  # any method takes it
+        data = job.to_compare(table, None, *held, axis=self.axis, metric=metric, dtype=self.dtype)
+        ks = self.ks or [max(k, 1) for k in _default_ks(data.shape[0], columns.get("label"))] or [1]
+        count = self.n_boot * self.n_repeats
+        how = self.criterion, count, given(self.resampling) if count else {}
+        plans = (planning.planned(data, planning.Clustering(ks, m, *how)) for m in self.methods)
+        return replace(max(plans, key=lambda plan: (-plan.threads, plan.aside)), is_whole=False)
+
     def rows(self, table: Table) -> list[dict[str, Any]]:
         """A row for each method and metric."""
-        if self.preprocessor is not None and self.preprocessor.cells:
-            table = table.with_named_rows()
-        columns = {"label": self.label, "groups": self.resampling.get("groups")}
-        for role, given in columns.items():
-            if isinstance(given, str):
-                table = with_labels(table, given, self.axis)
-            elif given is not None:
-                columns[role] = labels_along(table, given, self.axis)[1]
+        table, titles = self._labelled(table)
         table = staged(table)
         if self.preprocessor is not None:
             table = staged(copy.copy(self.preprocessor).fit_table(table))
@@ -86,8 +99,9 @@ class Protocol:
         undefined = np.zeros(len(table.names(self.axis)), bool)
         for metric in telling if len(self.metrics) > 1 else ():
             undefined |= matrix_of(metric).undefined
-        known, groups = (self._column(table, given, undefined) for given in columns.values())
-        trials, resampling = {}, {**self.resampling, "groups": groups}
+        columns = {role: column_of(table, x, self.axis)[~undefined] for role, x in titles.items()}
+        trials, known = {}, columns.pop("label", None)
+        resampling = {**self.resampling, **columns}
         for name, metric in self.metrics.items():
             matrix = matrix_of(metric)
             matrix = matrix.take(~undefined) if undefined.any() else matrix
@@ -103,19 +117,11 @@ class Protocol:
             for name in self.metrics
         ]
 
-    def _column(self, table: Table, given: Any, undefined: Array) -> Array:
-        """A column's values, or labels by name, for the profiles that are compared."""
-        if given is None:
-            return None
-        if isinstance(given, str):  # by position, since to match an atlas's names takes memory
-            return column_of(table, given, self.axis)[~undefined]
-        return in_order(given, table.names(self.axis))[~undefined]
-
     def _trial(
         self, matrix: Distances, method: str, known: Any, resampling: dict[str, Any]
     ) -> _Trial:
         n = len(matrix) - int(matrix.source.facts.undefined.sum())
-        ks = self.ks or default_ks(n, known)
+        ks = self.ks or _default_ks(n, known)
         if self.ks is None and min(ks, default=0) < 2:
             raise InputError("the labels hold fewer than two classes; give k")
         how: dict[str, Any] = {"method": method, "random_state": self.seed}

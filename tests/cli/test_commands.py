@@ -11,7 +11,7 @@ import zarr
 from sklearn.metrics import adjusted_rand_score
 
 import daskcorr as dc
-from daskcorr.cli.cluster import FILES
+from daskcorr.workflows.analysis import FILES
 from tests.formats.test_reading import AWKWARD
 from tests.store.test_stores import snapshot
 
@@ -204,3 +204,33 @@ def test_a_second_run_compiles_nothing_and_clustering_needs_no_torch(command):
     log = python("-c", code, NUMBA_DEBUG_CACHE="1")
     assert "data loaded" in log
     assert "data saved" not in log
+
+
+@pytest.mark.parametrize(
+    ("line", "same"),
+    [
+        ("x.h5ad", "distances x.h5ad"),
+        ("--log1p -k5 x.h5ad", "cluster x.h5ad -k 5 --log1p"),
+        ("x.h5ad --job neighbors -k 5 --memory 1GB", "neighbors x.h5ad -k 5 --memory 1GB"),
+        ("--job=cluster x.h5ad --seed 1 --overwrite", "cluster x.h5ad"),
+    ],
+)
+def test_plan_can_tell_the_job_from_its_flags(line, same, command):
+    assert command(f"plan {line}").output == command(f"plan {same}").output
+
+
+def test_plan_ignores_no_flag_of_another_job(command):
+    said = command("plan x.h5ad --n-boot 5").stderr
+    assert "--bootstrap has no part in a plan of distances" in said
+    command("plan distances x.h5ad --n-boot 5", fails="No such option")
+
+
+@pytest.mark.parametrize(
+    "job", ["modules", "images", "compare --metric cosine --label label", "train --label label"]
+)
+def test_any_job_can_be_planned(job, command, tmp_path):
+    before = snapshot(tmp_path)
+    assert "Memory: a" in command(f"plan {job} x.h5ad").stdout
+    line = f"{job} x.h5ad --memory 10kB -o out"
+    assert command(f"plan {line}", fails="budget").stderr == command(line, fails="budget").stderr
+    assert snapshot(tmp_path) == before

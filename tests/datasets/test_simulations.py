@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 
 import daskcorr as dc
-from daskcorr.cli.simulate import MODELS
+from daskcorr.cli.matrices import MODELS
 from daskcorr.datasets import simulations
 
 

@@ -25,6 +25,7 @@ from daskcorr.store.fingerprints import digest
 from daskcorr.store.guard import Found
 from daskcorr.types import Array
 
+WRITE_SECONDS = 1.2e-8  # for each pair
 KIND = "distances"
 CHUNK = 1024
 _SUMS = "checksums"
@@ -238,7 +239,7 @@ def _keeps_old(draft: drafts.Draft, source: Source) -> bool:
 
 def _write_chunks(source: Source, root: Any, path: Path) -> None:
     chunks = Chunks(path)
-    grid_of_tasks = sweeps.cover(source, unit=chunks.side, more_seconds=1.2e-8)
+    grid_of_tasks = sweeps.cover(source, unit=chunks.side, more_seconds=WRITE_SECONDS)
     checksums = np.zeros(chunks.array.cdata_shape, np.uint32)
 
     def keep(written: Mapping[tuple[int, int], int]) -> None:

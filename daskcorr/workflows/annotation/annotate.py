@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from daskcorr import results
 from daskcorr.data import anndata_groups
 from daskcorr.data.names import AXES, unique_names
 from daskcorr.data.obs import read_index
@@ -33,8 +34,16 @@ def annotate(
 
     Returns:
         What was written, such as "obs/pam".
+
+    Examples:
+        >>> import daskcorr as dc
+        >>> cells = dc.datasets.cells(60)
+        >>> dc.annotate(cells, dc.pam(dc.distances(cells), 3), key="type")
+        ['obs/type', 'uns/type']
+        >>> cells.obs["type"].cat.categories.tolist()
+        ['0', '1', '2']
     """
-    if not isinstance(result, xr.Dataset) or not {"labels", "linkage", "indices"} & set(result):
+    if not any(kind.is_in(result) for kind in (results.LABELS, results.TREE, results.NEIGHBORS)):
         raise InputError("annotate takes clusters, a tree, or the k nearest from dc.neighbors")
     key = elements.default_key(result) if key is None else key
     if not isinstance(key, str) or not key or key.startswith(("_", ".")) or {*key} & {*"/\\"}:

@@ -1,0 +1,115 @@
+"""Keeping labels and results in line with the rows of the input, when filters leave some out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from daskcorr import results
+from daskcorr.cluster import partitions
+from daskcorr.data import compact_names
+from daskcorr.data.labels import in_order, with_labels
+from daskcorr.data.obs import ExtendedObs, Obs
+from daskcorr.data.table import Table
+from daskcorr.errors import InputError, listed
+from daskcorr.pairwise.matrix import Distances
+from daskcorr.runtime import tiling
+from daskcorr.types import Array
+
+# The variables whose values are positions among the profiles.
+_POSITIONS = ("medoids", "leaves")
+
+
+def labelled(
+    table: Table, columns: dict[str, Any], axis: str, steps: Any
+) -> tuple[Table, dict[str, str]]:
+    """The table with names and `columns` that will go through `steps`, and the columns' titles.
+
+    Each of `columns` is a title, or one value a profile.
+    """
+    titles = {role: x if isinstance(x, str) else f"{role}=" for role, x in columns.items()}
+    for title, given in zip(titles.values(), columns.values(), strict=True):
+        if isinstance(given, str):
+            table = with_labels(table, given, axis)
+        elif axis == "var":
+            table = replace(
+                table, var=table.var.assign(**{title: in_order(given, table.var_names)})
+            )
+        else:
+            notes = ExtendedObs(table.notes, {title: in_order(given, table.obs_names).copy})
+            table = replace(table, read_obs=notes)
+    return table.with_named_rows() if steps is not None and steps.cells else table, titles
+
+
+def by_profile(result: xr.Dataset, everyone: Obs | None = None) -> Iterator[pd.DataFrame]:
+    """In blocks, one row a profile: `name`, `cluster`, and whatever else the result says about it.
+
+    Samples of `everyone` that were filtered out get the cluster -1.
+    """
+    names, done = result.get_index(result.attrs["axis"]), 0
+    if everyone is None:
+        yield from (_rows(result, span) for span in tiling.spans(len(names), compact_names.BLOCK))
+        return
+    blank = {"cluster": partitions.UNASSIGNED, "is_medoid": False}
+    for block in everyone.named_blocks():  # those that were kept come in the same order
+        table = _rows(result, slice(done, min(done + len(block), len(names)))).set_index("name")
+        done += int(table.index.isin(block).sum())
+        whole = {
+            key: x.reindex(block, fill_value=blank.get(key, np.nan)) for key, x in table.items()
+        }
+        yield pd.DataFrame(whole).reset_index(names="name")
+    if done < len(names):
+        raise InputError("the names in the input changed while the job ran; run it again")
+
+
+def _rows(result: xr.Dataset, span: slice) -> pd.DataFrame:
+    names = np.asarray(result.get_index(result.attrs["axis"])[span])
+    columns = {"name": names, "cluster": result["labels"].data[span]}
+    if results.MEDOIDS.is_in(result):
+        columns["is_medoid"] = np.isin(np.arange(span.start, span.stop), result["medoids"].data)
+    shown = "silhouette", "label", "confidence", "distance", "margin"
+    return pd.DataFrame(columns | {key: result[key].data[span] for key in shown if key in result})
+
+
+def widened(result: xr.Dataset, names: pd.Index) -> xr.Dataset:
+    """A result on the profiles that passed the filters, as one on all of `names`."""
+    axis = result.attrs["axis"]
+    kept = _positions(result.get_index(axis), names)
+    whole = result.drop_dims(axis).assign_coords({axis: names})
+    for name, own in result.data_vars.items():
+        if axis in own.dims:
+            blank = {"f": np.nan, "O": ""}.get(own.dtype.kind, partitions.UNASSIGNED)
+            values = np.full((*own.shape[:-1], len(names)), blank, own.dtype)
+            values[..., kept] = own.data
+            whole[name] = own.dims, values, own.attrs
+    whole["filtered"] = axis, np.bincount(kept, minlength=len(names)) == 0
+    return whole.assign({x: whole[x].copy(data=kept[whole[x]]) for x in _POSITIONS if x in whole})
+
+
+def narrowed(result: xr.Dataset) -> xr.Dataset:
+    """The result that was `widened`."""
+    kept = np.flatnonzero(~result["filtered"].data)
+    part = result.drop_vars("filtered").isel({result.attrs["axis"]: kept})
+    moved = {x: part[x].copy(data=kept.searchsorted(part[x])) for x in _POSITIONS if x in part}
+    return part.assign(moved)
+
+
+def matched(distances: Distances, result: xr.Dataset) -> Distances:
+    """The distances among the profiles of a result, in its order."""
+    names = result.get_index(result.attrs["axis"])
+    if distances.names.equals(names):
+        return distances
+    return distances.take(_positions(names, distances.names))
+
+
+def _positions(names: pd.Index, among: pd.Index) -> Array:
+    """Unnamed profiles are known by their positions, which a filter turns into text."""
+    lookup = compact_names.Lookup(among if compact_names.is_compact(among) else among.astype(str))
+    blocks = compact_names.in_blocks(names)
+    found = np.concatenate([lookup.positions(x.astype(str).astype(object)) for x in blocks])
+    if (found < 0).any():
+        raise InputError(f"the distances lack profiles of the result: {listed(names[found < 0])}")
+    return found
