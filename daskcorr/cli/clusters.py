@@ -7,10 +7,9 @@ import click
 from daskcorr.cli import options
 from daskcorr.cli.calling import call
 from daskcorr.cli.options import COUNT, PATH, flag
+from daskcorr.cluster import METHODS
 
-_METHODS = click.Choice(
-    ("pam", "classic", "fast", "sampled", "single", "complete", "average", "weighted", "ward")
-)
+_METHODS = click.Choice(list(METHODS))
 _CRITERION = flag(
     "--criterion",
     type=click.Choice(["calinski_harabasz", "silhouette", "elbow", "stability"]),

@@ -49,8 +49,8 @@ def analyse(data: Any, **options: Any) -> xr.Dataset:
             path of a store of distances.
         **options: The command's flags, with `_` for `-`. One that does not apply is refused.
 
-            - `k`, which is required: a number, or those to choose from by `criterion`, such as
-              `range(2, 13)`. `method` and `criterion` are as for `dc.choose_k`.
+            - `k`: a number, or those to choose from by `criterion`, such as `range(2, 13)`. Only
+              a `method` that finds its own number does without. Both are as for `dc.choose_k`.
             - `bootstrap` (or `n_boot`): the replicates that score stability; none by default.
               `resample`, `duplicates`, `subsample` and `groups` are as for `dc.stability`.
             - `label`: known labels to compare the clusters with. This and `groups` are each the
@@ -110,7 +110,7 @@ def _job_of(data: Any, keywords: Options) -> tuple[Job, Options]:
     """The job that the keywords describe, and the options that are `cluster`'s own."""
     groups, paths = _grouped(keywords), [located(path) for path in paths_in(data)]
     own, output = groups.pop("own") | {"resampling": groups.pop("resampling")}, groups.pop("output")
-    if "criterion" in own and not isinstance(own.get("k", ()), Iterable):
+    if "criterion" in own and not isinstance(own.get("k"), Iterable):
         raise InputError("criterion chooses among several k; give a range, or leave it out")
     if "join" in groups["reading"] and not paths[1:]:
         raise InputError("join is for several files; give a list of them, or leave it out")
@@ -142,14 +142,18 @@ def _grouped(keywords: Options) -> dict[str, Options]:
 
 def _settled(k: Any, method: Any, criterion: str, n_boot: int) -> Options:
     """How to cluster. Every default that could depend on the data belongs here."""
-    if k is None:
-        raise InputError("give k: a number of clusters, or those to choose from, as range(2, 13)")
-    is_several = isinstance(k, Iterable) and not isinstance(k, str)
-    if not (ks := partitions.ascending(k if is_several else [k])):
+    if isinstance(k, str) or not isinstance(k, Iterable):
+        k = [] if k is None else [k]  # with none, the method finds its own number or refuses
+    elif not (k := partitions.ascending(k)):
         raise InputError("k is empty; give at least one number of clusters")
     one_of("criterion", criterion, CRITERIA)
     n_boot = whole_number("bootstrap", n_boot, least=0)
-    return {"ks": ks, "method": method, "criterion": criterion, "n_boot": n_boot}
+    return {
+        "ks": partitions.ascending(k),
+        "method": method,
+        "criterion": criterion,
+        "n_boot": n_boot,
+    }
 
 
 def cluster(

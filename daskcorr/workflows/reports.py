@@ -95,7 +95,7 @@ def _of_clusters(result: xr.Dataset, distances: Distances | None) -> Any:
 
     if results.FILTERED.is_in(result):
         result = profile_rows.narrowed(result)
-    if "n_clusters" in result.get("silhouette", xr.DataArray()).dims:  # as `choose_k` names it
+    if results.CHOICE.is_in(result) and "mean_silhouette" not in result:  # as from `choose_k`
         result = result.rename(silhouette="mean_silhouette")
     if distances is not None:
         require_distances(distances, "write_report")

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import daskcorr as dc
 from daskcorr.workflows.analysis import FILES
 from tests.formats.test_reading import AWKWARD
+from tests.store import samples
 from tests.store.test_stores import snapshot
 
 STEPS = "--target-sum 1e4 --log1p --n-top-genes 100 --scale --n-pcs 8"
@@ -234,3 +236,22 @@ def test_any_job_can_be_planned(job, command, tmp_path):
     line = f"{job} x.h5ad --memory 10kB -o out"
     assert command(f"plan {line}", fails="budget").stderr == command(line, fails="budget").stderr
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("line", "fingerprint"),
+    [
+        ("cluster -k 2:3 --log1p --label kind --bootstrap 2 --subsample 0.8", "85697e23c14397ce"),
+        ("compare --metric cosine -k 2 --bootstrap 2 --duplicates keep", "23788233182b0def"),
+        ("modules --min-size 2 --scale", "38db43306f63864c"),
+        ("neighbors -k 2", "26a3f82de51f66d7"),
+        ("images --log1p", "7e44360c87eccc1d"),
+    ],
+)
+def test_a_job_knows_the_folder_that_the_first_release_wrote(line, fingerprint, command):
+    """The fingerprints are those that commit 8b85ee1 gave these jobs."""
+    table, kinds = samples.data()
+    table.assign(kind=kinds).to_csv("data.csv")
+    command(f"{line} data.csv --rows obs -o out")
+    assert json.loads(Path("out/.daskcorr.json").read_text())["fingerprint"].startswith(fingerprint)

@@ -14,6 +14,7 @@ import pytest
 from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
+from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 import daskcorr as dc
@@ -122,6 +123,14 @@ def test_distances_are_taken_in_every_form(cells):
         found = dc.analyse(data, k=3, label=cells.obs["type"], **options)
         assert np.array_equal(found.labels, expected)
         assert found.ari == pytest.approx(adjusted_rand_score(cells.obs["type"], expected))
+
+
+def test_a_clusterer_that_finds_its_own_k(cells):
+    found = dc.analyse(cells, method=DBSCAN(eps=2.5), bootstrap=3, **STEPS)
+    expected = DBSCAN(eps=2.5).fit_predict(np.log1p(np.delete(cells.X, POOR, axis=0)))
+    assert expected.max() > 0
+    assert adjusted_rand_score(np.delete(found.labels.data, POOR), expected) == 1
+    assert "Memory:" in str(dc.plan(cells, method=DBSCAN()))
 
 
 def test_a_keyword_turns_a_presets_step_off(cells):
