@@ -51,7 +51,7 @@ class Summary(NamedTuple):
     methods: str
 
 
-def render(title: str, summary: Summary, facts: Mapping[str, Any]) -> bytes:
+def render(title: str, summary: Summary, facts: Mapping[str, Any]) -> str:
     """The HTML of a report. Its last line tells later jobs whether it has been edited."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
     templates.filters |= {"shown": _cell, "png": _png, "cut": _cut}
@@ -62,7 +62,7 @@ def render(title: str, summary: Summary, facts: Mapping[str, Any]) -> bytes:
     versions |= {name: version(name) for name in _LIBRARIES}
     shown["versions"] = ", ".join(f"{name} {number}" for name, number in versions.items())
     page = templates.get_template("page.html").render(title=title, facts=shown, **summary._asdict())
-    return _sealed(page.encode())
+    return _sealed(page.encode()).decode()
 
 
 def _sealed(page: bytes) -> bytes:

@@ -76,5 +76,5 @@ class Output:
 
         memory.release()
         page = render(title, summary, {"command": self.command, **facts})
-        self.folder.draft("report.html").write_bytes(page)
+        self.folder.draft("report.html").write_bytes(page.encode())
         self.finish(*summary.findings)

@@ -65,7 +65,7 @@ def write_report(
 
     summary = summary_of(result, _DISTANCES.get(id(result)) if distances is None else distances)
     with drafts.taken(path := located(path)) as draft:
-        html = page.render(title or "daskcorr report", summary, result.attrs)
+        html = page.render(title or "daskcorr report", summary, result.attrs).encode()
         guard.permit(path, page.found_at(path, html), overwrite=overwrite)
         draft.room().write_bytes(html)
         draft.install()

@@ -11,14 +11,14 @@ _MOST_STEPS = 32
 _LEAST_SCALE = 1e-3
 
 
-def as_matrix(values: Array, indices: Array, rows: Array, n: int) -> Array:
+def as_matrix(values: Array, indices: Array, rows: Array, n: int) -> sparse.csr_matrix:
     """An n x n CSR matrix in which the ascending `rows` have these entries, zeros included."""
     counts = np.zeros(n + 1, np.int64)
     counts[rows + 1] = indices.shape[1]
     return sparse.csr_matrix((values.ravel(), indices.ravel(), np.cumsum(counts)), (n, n))
 
 
-def connectivities(distances: Array, indices: Array, rows: Array, n: int) -> Array:
+def connectivities(distances: Array, indices: Array, rows: Array, n: int) -> sparse.csr_matrix:
     """UMAP's fuzzy graph (McInnes et al. 2018): the chance that either end keeps an edge."""
     spans = tiling.spans(len(distances), 2**12)
     weights = np.concatenate(run(lambda span: _weights(distances[span]), spans, local=True))
