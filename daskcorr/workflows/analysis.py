@@ -75,9 +75,7 @@ def analyse(data: Any, **options: Any) -> xr.Dataset:
         array([ 0,  0, -1,  1,  1])
     """
     job, own = _job_of(data, options)
-    result, matrix, everyone = job.run(cluster, **own)
-    if everyone:
-        result = profile_rows.widened(result, everyone.names(job.axis))
+    result, matrix = job.run(cluster, **own)
     reports.remember(result, matrix)
     return result
 
@@ -167,7 +165,7 @@ def cluster(
     label: Any = None,
     random_state: int | None = None,
 ) -> Stages:
-    """After the plan, yield the result, its distances, and the data if filters left any out."""
+    """After the plan, yield the result and its distances."""
     one_of("axis", job.axis, AXES)
     columns = given({"label": label, "groups": resampling.get("groups")})
     data = job.read_any(**{role: x for role, x in columns.items() if isinstance(x, str)})
@@ -202,7 +200,10 @@ def cluster(
         out.write("labels.csv", profile_rows.by_profile(result, rows))
         summary = reports.summary_of(result, cached)
         out.finish_with_report(f"Clusters of {job.name}", summary, result.attrs)
-    yield result, matrix, everyone
+    if everyone and not out.command:  # a command returns nothing, so it is spared the memory
+        del cached
+        result = profile_rows.widened(result, everyone.names(job.axis))
+    yield result, matrix
 
 
 def _identity(job: Job, data: Table | Distances) -> tuple[Any, ...]:
