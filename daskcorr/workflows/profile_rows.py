@@ -16,7 +16,7 @@ from daskcorr.data.obs import ExtendedObs, Obs
 from daskcorr.data.table import Table
 from daskcorr.errors import InputError, listed
 from daskcorr.pairwise.matrix import Distances
-from daskcorr.runtime import tiling
+from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array
 
 # The variables whose values are positions among the profiles.
@@ -77,7 +77,9 @@ def _rows(result: xr.Dataset, span: slice) -> pd.DataFrame:
 def widened(result: xr.Dataset, names: pd.Index) -> xr.Dataset:
     """A result on the profiles that passed the filters, as one on all of `names`."""
     axis = result.attrs["axis"]
+    memory.release()
     kept = _positions(result.get_index(axis), names)
+    memory.release()
     whole = result.drop_dims(axis).assign_coords({axis: names})
     for name, own in result.data_vars.items():
         if axis in own.dims:
@@ -85,7 +87,8 @@ def widened(result: xr.Dataset, names: pd.Index) -> xr.Dataset:
             values = np.full((*own.shape[:-1], len(names)), blank, own.dtype)
             values[..., kept] = own.data
             whole[name] = own.dims, values, own.attrs
-    whole["filtered"] = axis, np.bincount(kept, minlength=len(names)) == 0
+    whole["filtered"] = axis, np.ones(len(names), bool)
+    whole["filtered"].data[kept] = False
     return whole.assign({x: whole[x].copy(data=kept[whole[x]]) for x in _POSITIONS if x in whole})
 
 
