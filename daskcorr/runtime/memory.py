@@ -24,7 +24,7 @@ from daskcorr.runtime import cluster, task_context
 DEFAULT_SHARE = 0.5
 # A worker stops taking tasks at this share of its limit, which its imports count towards.
 _PAUSES_AT = 0.8
-IMPORTS, IMPORTS_WITH_TORCH = 450e6, 700e6
+IMPORTS = 450e6
 # Any machine has this much, and asking for the true limit costs a slow import.
 _ALWAYS_THERE = 128 * 2**20
 # A job that sets this much aside is long enough to gain by handing memory back as it goes.
@@ -163,6 +163,16 @@ def require(nbytes: float, what: str, way_out: str, *, local: bool = True) -> No
         raise BudgetError(
             f"{what} needs {readable(nbytes)}, but the memory budget is {readable(size)}; "
             f"{way_out}, or raise the budget (--memory, or daskcorr.memory in dask.config)"
+        )
+
+
+def require_workers(imports: float, what: str) -> None:
+    """Refuse `what` on workers that its `imports` and the least `whole` budget would pause."""
+    client, least = task_context.client(), imports / (_PAUSES_AT - 1 / 10)
+    if client and (limit := cluster.memory_limit(client)) < least:
+        raise BudgetError(
+            f"{what} needs workers of more than {readable(least)}, since its libraries take "
+            f"{readable(imports)}, but one has {readable(limit)}; use larger workers, or threads"
         )
 
 

@@ -11,7 +11,8 @@ from daskcorr.data.labels import with_labels
 from daskcorr.data.table_caching import staged
 from daskcorr.errors import InputError
 from daskcorr.igtd import tensors
-from daskcorr.igtd.transformer import IGTD
+from daskcorr.igtd.options import check_after
+from daskcorr.igtd.transformer import IGTD, painter_of
 from daskcorr.persistence import load
 from daskcorr.preprocessing.frozen import caught_up
 from daskcorr.store import folders
@@ -57,7 +58,7 @@ def images(
         options = [igtd.pixels_, igtd.features_, igtd.low_, igtd.span_]
     else:
         igtd = IGTD(metric, random_state=random_state, **igtd_options(arranging))
-        igtd.check_after(steps, tables)
+        check_after(igtd, steps, tables)
         options = [igtd.get_params(), job.recorded_steps]
     source = planning.Read(tables, job.steps(of_genes=True))
     yield planning.planned(source, planning.Rows(0, "painting", 16e6))
@@ -72,7 +73,7 @@ def images(
         tables = [staged(caught_up(table, steps)) for table in tables]
     elif steps:
         tables = [staged(steps.fit_table(tables[0]))]
-    painter = (igtd if fitted else igtd.fit(tables)).painter(tables)
+    painter = painter_of(igtd if fitted else igtd.fit(tables), tables)
     tensors.require_room((tables[0].shape[0], len(tables), *igtd.shape_), out.path)
     for table in tables:
         table.require_complete("an image")

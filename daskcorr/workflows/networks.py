@@ -12,7 +12,10 @@ from daskcorr.data.table_caching import staged
 from daskcorr.errors import InputError
 from daskcorr.formats.csv_writer import named_rows
 from daskcorr.formats.inputs import has_layers
+from daskcorr.igtd.options import check_after
 from daskcorr.nn import demands
+from daskcorr.nn.scores import accuracy
+from daskcorr.runtime import memory
 from daskcorr.workflows.images import igtd_options
 from daskcorr.workflows.jobs import Job, Options, Stages, saved
 from daskcorr.workflows.outputs import identity
@@ -36,6 +39,8 @@ def train(
     is_tested, steps, out = bool(study["n_repeats"]), job.steps(of_genes=True), job.out
     if not is_tested and len(study["metrics"]) > 1:
         raise InputError("with --n-repeats 0 nothing chooses between metrics; give one")
+    if is_tested:
+        memory.require_workers(demands.IMPORTS, "cross-validation")
     shared: Options = igtd_options(arranging) | {"max_epochs": max_epochs, "device": device}
     shared |= {"random_state": random_state, "preprocessor": job.preprocessor(of_genes=True)}
     tables = job.read_channels(channels)
@@ -44,7 +49,7 @@ def train(
         tables[0], _, groups = class_codes(tables[0], groups, "group")
     matrix: Options = {name: job.reading.get(name) for name in ("layer", "use_rep")}
     model = nn.IGTDClassifier(study["metrics"][0], **matrix, **shared)
-    model.layout().check_after(shared["preprocessor"], tables)
+    check_after(model, shared["preprocessor"], tables)
     fold = demands.of_a_fold(tables, steps, arranging["n_features"], has_controls=is_tested)
     task = planning.Rows(demands.SAMPLE_BYTES, "training on", fold, "keep fewer features")
     yield planning.planned(planning.Read(tables, steps, "var"), task)
@@ -92,6 +97,6 @@ def predict(
 
     out.write("predictions.csv", named_rows(tables[0].obs_names, rows))
     if label is not None:
-        accuracy = model.accuracy(kinds[chances.argmax(axis=1)], classes[codes])
-        out.said.append(f"The accuracy is {accuracy:.3f}.")
+        share = accuracy(kinds[chances.argmax(axis=1)], classes[codes])
+        out.said.append(f"The accuracy is {share:.3f}.")
     out.finish()
