@@ -21,7 +21,6 @@ from daskcorr.pairwise.matrix_caching import CHEAP_SECONDS, for_reuse
 from daskcorr.runtime import memory
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.checkpoints import Journal
-from daskcorr.store.datasets import ATTACHED
 from daskcorr.types import Array, DType, PathLike
 
 _VARIANTS = ("auto", "classic", "fast", "sampled")
@@ -146,9 +145,7 @@ class Pam(Method):
         )
         result = result.assign(own).assign_coords(cluster=np.arange(len(fit.medoids)))
         result.attrs["method"] = fit.variant
-        if distances.recipe and distances.axis == "obs":
-            result.encoding[ATTACHED] = references.of_medoids(distances, fit.medoids)
-        return result
+        return result.assign(references.of_medoids(distances, fit.medoids))
 
     def demand(self, n: int, k: int, dtype: DType) -> tuple[int, str, str]:
         variant = self._variant(n, k)
