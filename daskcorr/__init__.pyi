@@ -36,8 +36,11 @@ from .validation.choosing_k import choose_k as choose_k
 from .validation.multiscale import multiscale as multiscale
 from .validation.stability import stability as stability
 from .validation.wins import win_counts as win_counts
+from .workflows.analysis import analyse as analyse
+from .workflows.analysis import plan as plan
 from .workflows.annotation.annotate import annotate as annotate
 from .workflows.assignment import assign as assign
 from .workflows.compare import compare as compare
+from .workflows.reports import write_report as write_report
 
 __version__: str

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -11,8 +12,9 @@ import zarr
 from sklearn.metrics import adjusted_rand_score
 
 import daskcorr as dc
-from daskcorr.cli.cluster import FILES
+from daskcorr.workflows.analysis import FILES
 from tests.formats.test_reading import AWKWARD
+from tests.store import samples
 from tests.store.test_stores import snapshot
 
 STEPS = "--target-sum 1e4 --log1p --n-top-genes 100 --scale --n-pcs 8"
@@ -204,3 +206,52 @@ def test_a_second_run_compiles_nothing_and_clustering_needs_no_torch(command):
     log = python("-c", code, NUMBA_DEBUG_CACHE="1")
     assert "data loaded" in log
     assert "data saved" not in log
+
+
+@pytest.mark.parametrize(
+    ("line", "same"),
+    [
+        ("x.h5ad", "distances x.h5ad"),
+        ("--log1p -k5 x.h5ad", "cluster x.h5ad -k 5 --log1p"),
+        ("x.h5ad --job neighbors -k 5 --memory 1GB", "neighbors x.h5ad -k 5 --memory 1GB"),
+        ("--job=cluster x.h5ad --seed 1 --overwrite", "cluster x.h5ad"),
+    ],
+)
+def test_plan_can_tell_the_job_from_its_flags(line, same, command):
+    assert command(f"plan {line}").output == command(f"plan {same}").output
+
+
+def test_plan_ignores_no_flag_of_another_job(command):
+    said = command("plan x.h5ad --n-boot 5").stderr
+    assert "--bootstrap has no part in a plan of distances" in said
+    command("plan distances x.h5ad --n-boot 5", fails="No such option")
+
+
+@pytest.mark.parametrize(
+    "job", ["modules", "images", "compare --metric cosine --label label", "train --label label"]
+)
+def test_any_job_can_be_planned(job, command, tmp_path):
+    before = snapshot(tmp_path)
+    assert "Memory: a" in command(f"plan {job} x.h5ad").stdout
+    line = f"{job} x.h5ad --memory 10kB -o out"
+    assert command(f"plan {line}", fails="budget").stderr == command(line, fails="budget").stderr
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("line", "fingerprint"),
+    [
+        ("cluster -k 2:3 --log1p --label kind --bootstrap 2 --subsample 0.8", "85697e23c14397ce"),
+        ("compare --metric cosine -k 2 --bootstrap 2 --duplicates keep", "23788233182b0def"),
+        ("modules --min-size 2 --scale", "38db43306f63864c"),
+        ("neighbors -k 2", "26a3f82de51f66d7"),
+        ("images --log1p", "7e44360c87eccc1d"),
+    ],
+)
+def test_a_job_knows_the_folder_that_the_first_release_wrote(line, fingerprint, command):
+    """The fingerprints are those that commit 8b85ee1 gave these jobs."""
+    table, kinds = samples.data()
+    table.assign(kind=kinds).to_csv("data.csv")
+    command(f"{line} data.csv --rows obs -o out")
+    assert json.loads(Path("out/.daskcorr.json").read_text())["fingerprint"].startswith(fingerprint)
