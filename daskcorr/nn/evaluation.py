@@ -18,7 +18,7 @@ from daskcorr.nn.images import at_hand
 from daskcorr.nn.scores import CONTROLS, LINEAR, SHUFFLED
 from daskcorr.nn.training import Training, serial_torch
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.runtime import memory
+from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import Array
@@ -95,7 +95,6 @@ def cross_validate(
         one_of("an option of IGTD", option, sorted(IGTD().get_params().keys() - {"metric"}))
     igtd, records, random_state = IGTD(**igtd_options), _by_name(metrics), seed(random_state)
     training = Training(max_epochs, device)
-    memory.require_workers(demands.IMPORTS, "cross-validation")
     tables, classes, codes, groups = labelled(as_channels(data), label, groups, igtd, preprocessor)
     folds = splits.fold_numbers(classes, codes, groups, n_splits, n_repeats, random_state)
     scored = _position(classes, positive)
@@ -130,7 +129,8 @@ def cross_validate(
         )
         if layout == "once":
             study = _laid_out_once(study, list(dict.fromkeys(trial.model for trial in waiting)))
-        with serial_torch(), ledger.journal:
+        stays = not memory.workers_hold(demands.IMPORTS, "cross-validation")
+        with serial_torch(), ledger.journal, task_context.staying(stays):
             how: Any = {"label": "cross-validation", "imports": demands.IMPORTS}
             run(Study.run, waiting, study, consume=ledger.add, **how)
     scores = ledger.table(trials)

@@ -163,8 +163,8 @@ def _source(
         source = streamed.Streamed(table, moments, metric, route, facts(undefined), dtype)
     elif route.kind == routes.SUMMARISED and metric.of_moments:
         moments = gene_moments(table)
-        profiles, largest = metric.of_moments(moments), moments.magnitude
-        source = Computed(metric, profiles, route, facts(np.zeros(route.n, bool)), dtype)
+        summaries, largest = metric.of_moments(moments), moments.magnitude
+        source = Computed(metric, summaries, route, facts(np.zeros(route.n, bool)), dtype)
     else:
         profiles, found = prepare(table, axis, metric, route)
         largest = found.magnitude

@@ -55,22 +55,52 @@ class Reducer(abc.ABC):
 
     @abc.abstractmethod
     def start(self, cols: slice) -> Array:
-        """The state of the columns `cols`, which its last axis runs over."""
+        """Begin some columns.
+
+        Args:
+            cols: Which.
+
+        Returns:
+            Their state, whose last axis runs over them.
+        """
 
     @abc.abstractmethod
     def fold(self, state: Array, tile: Tile) -> None:
-        """Update `state` with the next band of rows."""
+        """Take in the next band of rows.
+
+        Args:
+            state: What `start` gave, to be updated in place.
+            tile: The distances. `tile.values` has them as an array.
+        """
 
     def fold_tensor(self, state: Any, band: slice, tile: Any) -> None:
-        """`fold` with torch tensors, on a GPU. Without it, tiles come back for `fold`."""
+        """`fold` on a GPU. Without it, tiles come back for `fold`.
+
+        Args:
+            state: As a tensor, to be updated in place.
+            band: The rows.
+            tile: The distances, as a tensor.
+        """
         raise NotImplementedError
 
     def column_bytes(self) -> int:
-        """The size of one column's state, if that is large enough to matter."""
+        """Say how large the state is, if that matters.
+
+        Returns:
+            The bytes for one column.
+        """
         return 8
 
     def finish(self, state: Array, cols: slice) -> Array:
-        """The columns' results, again along the last axis. By default, their state."""
+        """End some columns.
+
+        Args:
+            state: After the last band.
+            cols: Which.
+
+        Returns:
+            Their results, again along the last axis. By default, their state.
+        """
         return state
 
 

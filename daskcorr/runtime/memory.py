@@ -12,6 +12,7 @@ import gc
 import os
 import platform
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -166,14 +167,17 @@ def require(nbytes: float, what: str, way_out: str, *, local: bool = True) -> No
         )
 
 
-def require_workers(imports: float, what: str) -> None:
-    """Refuse `what` on workers that its `imports` and the least `whole` budget would pause."""
+def workers_hold(imports: float, what: str) -> bool:
+    """Whether `imports` and the least `whole` budget leave the workers unpaused. If not, say so."""
     client, least = task_context.client(), imports / (_PAUSES_AT - 1 / 10)
     if client and (limit := cluster.memory_limit(client)) < least:
-        raise BudgetError(
-            f"{what} needs workers of more than {readable(least)}, since its libraries take "
-            f"{readable(imports)}, but one has {readable(limit)}; use larger workers, or threads"
+        warnings.warn(
+            f"{what} runs in this process: its libraries need workers of more than "
+            f"{readable(least)}, and one has {readable(limit)}",
+            stacklevel=3,
         )
+        return False
+    return True
 
 
 def keep_little() -> None:

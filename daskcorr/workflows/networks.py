@@ -15,7 +15,6 @@ from daskcorr.formats.inputs import has_layers
 from daskcorr.igtd.options import check_after
 from daskcorr.nn import demands
 from daskcorr.nn.scores import accuracy
-from daskcorr.runtime import memory
 from daskcorr.workflows.images import igtd_options
 from daskcorr.workflows.jobs import Job, Options, Stages, saved
 from daskcorr.workflows.outputs import identity
@@ -39,8 +38,6 @@ def train(
     is_tested, steps, out = bool(study["n_repeats"]), job.steps(of_genes=True), job.out
     if not is_tested and len(study["metrics"]) > 1:
         raise InputError("with --n-repeats 0 nothing chooses between metrics; give one")
-    if is_tested:
-        memory.require_workers(demands.IMPORTS, "cross-validation")
     shared: Options = igtd_options(arranging) | {"max_epochs": max_epochs, "device": device}
     shared |= {"random_state": random_state, "preprocessor": job.preprocessor(of_genes=True)}
     tables = job.read_channels(channels)

@@ -244,16 +244,16 @@ def test_workers_of_one_gigabyte_are_never_restarted(fault, job, command):
         assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
 
 
-def test_workers_too_small_for_torch_are_refused_at_once(command):
+def test_folds_stay_here_if_the_workers_are_too_small_for_torch():
     cells = dc.datasets.cells(60, n_types=2)
-    cells.write_zarr("x.zarr")
-    with local_workers(1, limit=10**9) as client:
-        line = f"train x.zarr --label label -o out --scheduler {client.scheduler.address}"
-        command(line, fails="workers of more than 1.14 GB")
-        with dask.config.set(scheduler=client), pytest.raises(dc.BudgetError, match="has 1 GB"):
-            dc.nn.cross_validate(cells, label="label")
-        assert not any(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-    assert not Path("out").exists()
+    how = {"label": "label", "metrics": ["euclidean"], "n_splits": 2, "n_repeats": 1}
+    expected = dc.nn.cross_validate(cells, max_epochs=2, **how)
+    with local_workers(1, limit=10**9) as client, dask.config.set(scheduler=client):
+        with pytest.warns(UserWarning, match="runs in this process.*one has 1 GB"):
+            found = dc.nn.cross_validate(cells, max_epochs=2, **how)
+        has_torch = client.run(lambda: "torch" in sys.modules)
+    assert not any(has_torch.values())
+    assert found["accuracy"].equals(expected["accuracy"])
 
 
 def test_graphs_hold_no_data(client, tmp_path, monkeypatch):

@@ -88,8 +88,10 @@ class OnDevice(Computed):
         if name == "cuda" and worker is not None:  # local and Slurm workers are numbered
             name = f"cuda:{int(re.findall(r'[0-9]+', f'0 {worker}')[-1]) % devices.count(name)}"
         name = "cpu" if name == TORCH_ON_CPU else name
-        fits = self.scatters_well and 2 * self.profiles.nbytes < devices.free_bytes(name)
-        return name, devices.onto(name, self.profiles) if fits else None
+        held = self.profiles
+        if isinstance(held, np.ndarray) and 2 * held.nbytes < devices.free_bytes(name):
+            return name, devices.onto(name, held)
+        return name, None
 
     def tensor(self, rows: Index, cols: Index) -> Any:
         from daskcorr.kernels.tensors import cores, devices, folds

@@ -111,7 +111,7 @@ class Chunks:
 
     def has_strangers(self) -> bool:
         """Whether a finished store has a sound chunk that is none of those that were written."""
-        known = set(np.ravel(self.expected).tolist())
+        known = set() if self.expected is None else set(self.expected.ravel().tolist())
         for i, j in self.present():
             with contextlib.suppress(*stores.READ_FAULTS):
                 if self.checksum(i, j) not in known:
@@ -249,7 +249,7 @@ def _write_chunks(source: Source, root: Any, path: Path) -> None:
             checksums[at] = checksum
 
     run(_write_block, grid, source, chunks, consume=keep, label="writing", local=source.is_local)
-    if not np.array_equal(chunks.expected, checksums):
+    if chunks.expected is None or not np.array_equal(chunks.expected, checksums):
         root.attrs[stores.MARK] = {**root.attrs[stores.MARK], "complete": False}
         stores.write_variables(root, {_SUMS: xr.Variable(("chunk_row", "chunk_col"), checksums)})
     for leftover in () if locations.is_remote(path) else path.glob(f"{KIND}/c/*/*.partial"):
