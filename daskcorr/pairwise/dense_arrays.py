@@ -1,14 +1,17 @@
 """Arrays of any size, put together from a source's tiles."""
 
+from operator import setitem
+
 import numpy as np
 
 from daskcorr.kernels import squares
 from daskcorr.pairwise import sweeps
-from daskcorr.pairwise.sources.base import InMemory, Source, View, count, part
+from daskcorr.pairwise.sources.base import InMemory, Source, count, part
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array, Index
 
+Place = tuple[slice, slice]
 # Fetching one distance from a worker takes about this long.
 _FETCH_SECONDS = 6e-9
 
@@ -19,10 +22,10 @@ def _stays(source: Source) -> bool:
     return source.is_local or not task_context.is_sent() or (is_quick and source.is_computed)
 
 
-def _fill(view: View, out: Array, top: int = 0, left: int = 0) -> Array:
-    height, width = view.source.tile_shape
-    for across in tiling.spans(count(view.cols), width):
-        for down in tiling.spans(count(view.rows), height):
+def _fill(source: Source, rows: Index, cols: Index, out: Array, top: int, left: int) -> Array:
+    (height, width), view = source.tile_shape, source.view(rows, cols)
+    for across in tiling.spans(count(cols), width):
+        for down in tiling.spans(count(rows), height):
             squares.place(view.tile(down, across), out, top + down.start, left + across.start)
     return out
 
@@ -36,7 +39,7 @@ def block(source: Source, rows: Index, cols: Index) -> Array:
     if source.mirrors and isinstance(rows, slice) and isinstance(cols, slice) and rows == cols:
         _fill_symmetric(source, out, rows.start, (rows, cols))
         return out
-    return _fill(source.view(rows, cols), out)
+    return _fill(source, rows, cols, out, 0, 0)
 
 
 def rectangle(source: Source, rows: Index, cols: Index, *, local: bool = False) -> Array:
@@ -56,25 +59,22 @@ def rectangle(source: Source, rows: Index, cols: Index, *, local: bool = False) 
         step = tiling.task_spans(max(out.shape), seconds, multiple=multiple, local=local)[0].stop
         grid = sweeps.grid(out.shape, (len(out), step) if wide else (step, out.shape[1]))
 
-    def fill(at: tuple[slice, slice]) -> None:
-        _fill(source.view(part(rows, at[0]), part(cols, at[1])), out, at[0].start, at[1].start)
-
-    def keep(values: Array) -> None:
-        out[next(places)] = values
+    def fill(at: Place) -> None:
+        _fill(source, part(rows, at[0]), part(cols, at[1]), out, at[0].start, at[1].start)
 
     if local:
         run(fill, grid, local=True)
     else:
-        places = iter(grid)
-        run(_part_of, grid, source, rows, cols, consume=keep)
+        run(placed_block, grid, source, rows, cols, consume=lambda found: setitem(out, *found))
     return out
 
 
-def _part_of(source: Source, rows: Index, cols: Index, at: tuple[slice, slice]) -> Array:
-    return block(source, part(rows, at[0]), part(cols, at[1]))
+def placed_block(source: Source, rows: Index, cols: Index, at: Place) -> tuple[Place, Array]:
+    """A part of a rectangle, with its place for whoever receives it."""
+    return at, block(source, part(rows, at[0]), part(cols, at[1]))
 
 
-def _fill_symmetric(source: Source, out: Array, origin: int, at: tuple[slice, slice]) -> None:
+def _fill_symmetric(source: Source, out: Array, origin: int, at: Place) -> None:
     """Write a block's part of the upper triangle, and its mirror image, to out[i - origin]."""
     (height, width), (rows, cols), view = source.tile_shape, at, source.view(*at)
 
@@ -95,7 +95,7 @@ def _fill_symmetric(source: Source, out: Array, origin: int, at: tuple[slice, sl
                 both(down, beside)
 
 
-def _triangle(source: Source, span: slice) -> list[tuple[slice, slice]]:
+def _triangle(source: Source, span: slice) -> list[Place]:
     """Tiles that cover the upper half of a square on the diagonal, and little of the lower."""
     half = tiling.size(span) // 96 * 48
     if not source.is_computed or half**2 * source.pair_seconds < 1e-4:
@@ -110,28 +110,27 @@ def _less(span: slice, offset: int) -> slice:
 
 def full_matrix(source: Source, way_out: str, label: str = "distances") -> Array:
     """The whole matrix as a new array, from its upper triangle where that is less work."""
-    shape = source.n_rows, source.n
+    shape, everyone = (source.n_rows, source.n), slice(0, source.n)
     memory.require(source.nbytes, f"the {shape[0]:,} x {shape[1]:,} matrix", way_out)
     if source.nbytes > 2**24:
         memory.release()
     if isinstance(source, InMemory):
         return source.matrix.copy()
     if not source.mirrors:
-        return rectangle(source, slice(0, shape[0]), slice(0, shape[1]))
+        return rectangle(source, slice(0, source.n_rows), everyone)
     with task_context.staying(stays := _stays(source)):
         out, grid = squares.aligned(shape, source.dtype), sweeps.cover(source)
     if stays:
         run(_fill_symmetric, grid, source, out, 0, local=True, label=label)
         return out
-    places = iter(grid)
 
-    def keep(values: Array) -> None:
-        rows, cols = next(places)
+    def keep(found: tuple[Place, Array]) -> None:
+        (rows, cols), values = found
         squares.place(values, out, rows.start, cols.start)
         if rows != cols:
             squares.place_transposed(values, out, cols.start, rows.start)
 
-    run(_part_of, grid, source, slice(0, source.n), slice(0, source.n), consume=keep, label=label)
+    run(placed_block, grid, source, everyone, everyone, consume=keep, label=label)
     return out
 
 

@@ -92,5 +92,5 @@ def _copy_band(whole: Source, copy: DiskRows, band: slice) -> None:
 
 def for_scattered_use(source: Source) -> Source:
     """`for_reuse`, for asking for profiles in no order, which a store serves badly."""
-    source = for_reuse(source).in_reach()
+    source = for_reuse(source).holding(np.arange(source.n))
     return source if source.is_at_hand or isinstance(source, _RowFiles) else _RowFiles(source)

@@ -16,7 +16,7 @@ from daskcorr.kernels.groups import capped_sums
 from daskcorr.kernels.medoids import nearest_two, weighted_sum
 from daskcorr.pairwise import dense_arrays
 from daskcorr.pairwise.matrix_caching import for_reuse, is_cheap
-from daskcorr.pairwise.sources.base import Held, Source, part, positions
+from daskcorr.pairwise.sources.base import Source, part, positions
 from daskcorr.runtime import memory, task_context, tiling
 from daskcorr.runtime.scheduling import run
 from daskcorr.store.checkpoints import Journal
@@ -110,7 +110,7 @@ class _Panel:
 def _scores(source: Source, panel: _Panel, candidates: Array, clusters: Array) -> Array:
     """What each candidate would cost the judges of its own cluster."""
     scores, order = np.zeros(len(candidates)), np.argsort(clusters, kind="stable")
-    held = None if source.is_at_hand else Held(source, panel.points, candidates)
+    held = None if source.is_at_hand else source.held(panel.points, candidates)
     for members in np.split(order, np.flatnonzero(np.diff(clusters[order])) + 1):
         start, stop = panel.starts[clusters[members[0]] :][:2]
         for judges in tiling.spans(stop, 512, start):

@@ -61,9 +61,5 @@ def firsts(groups: Array, order: Array, counts: Array) -> Array:
     order = order[np.argsort(groups[order].astype(np.min_scalar_type(len(counts))), kind="stable")]
     sizes = np.bincount(groups, minlength=len(counts))
     starts = np.cumsum(sizes) - sizes
-    return np.concatenate(
-        [
-            order[start : start + n]
-            for start, n in zip(starts, np.minimum(counts, sizes), strict=True)
-        ]
-    )
+    stops = starts + np.minimum(counts, sizes)
+    return np.concatenate([order[start:stop] for start, stop in zip(starts, stops, strict=True)])

@@ -1,7 +1,7 @@
 """The nearest-neighbour chain with only some rows of the clusters' matrix in memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -27,30 +27,34 @@ def _started(between: Source, sizes: Array, merges: Merges) -> chains.Chain:
     return chains.Chain.over(pool, sizes, between.tile(slice(0, 1), slice(0, m)).max())
 
 
+def _wanted(chain: chains.Chain, names: Array, merges: Merges, unlogged: int) -> Iterator[int]:
+    """Run the chain, and give each cluster whose row it stops for. `unlogged` merges may wait."""
+    nothing, logged = np.empty((0, len(names)), chain.pool.dtype), 0
+    with progress("linkage", len(names) - 1) as count:
+        while logged < len(names) - 1:
+            x, done = chains.advance(merges.method, chain, nothing), chain.counts[chains.MERGES]
+            if x < 0 or done > logged + unlogged:
+                new = slice(logged, done)
+                merges.add(names[chain.pairs[new]], chain.heights[new], costly=x < 0)
+                count(done - logged)
+                logged = done
+            if x >= 0:
+                yield x
+
+
 def through_scratch(source: Source, merges: Merges) -> None:
     """Finish the tree. One sweep writes the matrix to scratch files, where rows wait their turn."""
     between, names, sizes = merges.clusters(source)
     rows, chain = _written(between), _started(between, sizes, merges)
-    nothing, logged, fetched = np.empty((0, between.n), between.dtype), 0, 0
     ages = np.zeros(between.n, np.intp)
-    with progress("linkage", between.n - 1) as count:
-        while logged < between.n - 1:
-            x, done = chains.advance(merges.method, chain, nothing), chain.counts[chains.MERGES]
-            if x < 0 or done > logged + _LOGGED_AT_ONCE:
-                merges.add(
-                    names[chain.pairs[logged:done]], chain.heights[logged:done], costly=x < 0
-                )
-                count(done - logged)
-                logged = done
-            if x < 0:
-                continue
-            if not chain.counts[chains.SPARE]:
-                _write_back(chain, rows, ages)
-            row, ages[x], fetched = rows[slice(x, x + 1)][0, : between.n], fetched, fetched + 1
-            if chain.is_leaf[x]:
-                chains.install(merges.method, chain, x, row, 0, False)
-            else:
-                chains.restore(chain, x, row)
+    for turn, x in enumerate(_wanted(chain, names, merges, _LOGGED_AT_ONCE)):
+        if not chain.counts[chains.SPARE]:
+            _write_back(chain, rows, ages)
+        row, ages[x] = rows[slice(x, x + 1)][0, : between.n], turn
+        if chain.is_leaf[x]:
+            chains.install(merges.method, chain, x, row, 0, False)
+        else:
+            chains.restore(chain, x, row)
 
 
 def _written(between: Source) -> DiskRows:
@@ -60,26 +64,16 @@ def _written(between: Source) -> DiskRows:
     side, width = side // _PAGE * _PAGE or side, -(-m // _PAGE) * _PAGE
     rows = DiskRows(tiling.spans(m, side), width, between.dtype, "the clusters' matrix")
 
-    def keep(found: tuple[tuple[slice, slice], Array]) -> None:
+    def keep(found: tuple[dense_arrays.Place, Array]) -> None:
         (down, across), values = found
         rows.write(down.start, values, across.start)
         if down != across:
             rows.write(across.start, squares.transposed(values), down.start)
 
-    grid = sweeps.grid((m, m), (side, side), upper=True)
-    run(
-        _block,
-        grid,
-        between,
-        consume=keep,
-        label=f"linkage, {m:,} clusters",
-        local=between.is_local,
-    )
+    grid, label = sweeps.grid((m, m), (side, side), upper=True), f"linkage, {m:,} clusters"
+    whole = between, slice(0, m), slice(0, m)
+    run(dense_arrays.placed_block, grid, *whole, consume=keep, label=label, local=between.is_local)
     return rows
-
-
-def _block(between: Source, at: tuple[slice, slice]) -> tuple[tuple[slice, slice], Array]:
-    return at, dense_arrays.block(between, *at)
 
 
 def _write_back(chain: chains.Chain, rows: DiskRows, ages: Array) -> None:
@@ -98,33 +92,21 @@ def _top(chain: chains.Chain) -> Array:
 def on_demand(source: Source, merges: Merges, is_done: Callable[[], bool]) -> None:
     """Compute each row when it is needed, with a few nearby, until `is_done`."""
     between, names, sizes = merges.clusters(source)
-    m, dtype, chain = between.n, between.dtype, _started(between, sizes, merges)
-    nothing, logged = np.empty((0, m), dtype), 0
-    points, fetched = _FETCHED, 0
-    with progress("linkage", m - 1) as count:
-        while True:
-            wanted, done = (
-                chains.advance(merges.method, chain, nothing),
-                chain.counts[chains.MERGES],
-            )
-            merges.add(names[chain.pairs[logged:done]], chain.heights[logged:done], costly=False)
-            count(done - logged)
-            # Fetch more at once while the last batch is being used up, and less when it is not.
-            points = points * 2 if done - logged > fetched / 4 else max(points // 2, _FETCHED)
-            points = min(points, merges.n)
-            logged = done
-            if wanted < 0 or is_done():
-                return
-            batch, alive = _make_room(chain, wanted, points), np.flatnonzero(chain.sizes)
-            fetched = len(batch)
-            rows = np.full((len(batch), m), np.inf, dtype)
-            between = merges.grouped(source)
-            places = np.searchsorted(alive, batch)
-            rows[:, alive] = dense_arrays.rectangle(
-                between, places, slice(0, len(alive)), local=True
-            )
-            for x, row in zip(batch, rows, strict=True):
-                chains.install(merges.method, chain, x, row, done, False)
+    chain, points, fetched, before = _started(between, sizes, merges), _FETCHED, 0, 0
+    for wanted in _wanted(chain, names, merges, 0):
+        if is_done():
+            return
+        done = chain.counts[chains.MERGES]
+        # Fetch more at once while the last batch is being used up, and less when it is not.
+        points = points * 2 if done - before > fetched / 4 else max(points // 2, _FETCHED)
+        points = min(points, merges.n)
+        batch, alive = _make_room(chain, wanted, points), np.flatnonzero(chain.sizes)
+        fetched, before = len(batch), done
+        rows = np.full((len(batch), len(names)), np.inf, source.dtype)
+        between, places = merges.grouped(source), np.searchsorted(alive, batch)
+        rows[:, alive] = dense_arrays.rectangle(between, places, slice(0, len(alive)), local=True)
+        for x, row in zip(batch, rows, strict=True):
+            chains.install(merges.method, chain, x, row, done, False)
 
 
 def _make_room(chain: chains.Chain, wanted: int, points: int) -> Array:

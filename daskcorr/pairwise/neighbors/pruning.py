@@ -45,11 +45,8 @@ def _arranged(source: Source, members: Array, levels: int) -> list[Array]:
     reach = [dense_arrays.block(source, members[:1], members)[0]]
     for _ in range(2):
         reach.append(dense_arrays.block(source, members[[reach[-1].argmax()]], members)[0])
-    members = members[
-        np.argsort(
-            reach[1].astype(np.float64) ** 2 - reach[2].astype(np.float64) ** 2, kind="stable"
-        )
-    ]
+    leaning = reach[1].astype(np.float64) ** 2 - reach[2].astype(np.float64) ** 2
+    members = members[np.argsort(leaning, kind="stable")]
     middle = -(-len(members) // (2 * BALL)) * BALL
     return [
         run for half in np.split(members, [middle]) for run in _arranged(source, half, levels - 1)

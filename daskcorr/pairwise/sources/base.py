@@ -117,7 +117,12 @@ class Source(abc.ABC):
 
     def view(self, rows: Index, cols: Index) -> "View":
         """A block, made ready to give many tiles."""
-        return Held(self, rows, cols) if self.by_passes else View(self, rows, cols)
+        return self.held(rows, cols) if self.by_passes else View(self, rows, cols)
+
+    def held(self, rows: Index, cols: Index) -> "View":
+        """A `view` that gets all its values at once."""
+        block = InMemory(self.tile(rows, cols), self.facts, is_square=False)
+        return block.view(slice(0, block.n_rows), slice(0, block.n))
 
     def take(self, chosen: Array) -> "Source":
         """The matrix of the profiles at `chosen`."""
@@ -126,10 +131,6 @@ class Source(abc.ABC):
     def compact(self, chosen: Array) -> "Source":
         """`take`, for a sample that will be swept many times."""
         return self.take(chosen)
-
-    def in_reach(self) -> "Source":
-        """The same matrix, with its profiles in memory if they are in files and fit."""
-        return self
 
     def tensor(self, rows: Index, cols: Index) -> Any:
         """`tile` as a new torch tensor on `device`, if there is one."""
@@ -153,20 +154,6 @@ class View:
     def window(self, down: slice) -> tuple[Array, Array, int]:
         """Some rows without a copy, as (matrix, lines, left): row i is matrix[lines[i], left:]."""
         return self.tile(down, slice(0, count(self.cols))), np.arange(count(down)), 0
-
-
-class Held(View):
-    """A view that gets all its values at once."""
-
-    def __init__(self, source: Source, rows: Index, cols: Index) -> None:
-        super().__init__(source, rows, cols)
-        self.values = source.tile(rows, cols)
-
-    def tile(self, down: Index, across: Index) -> Array:
-        return _cut_out(self.values, down, across)
-
-    def window(self, down: slice) -> tuple[Array, Array, int]:
-        return self.values, positions(down), 0
 
 
 def _cut_out(matrix: Array, rows: Index, cols: Index) -> Array:
@@ -235,21 +222,7 @@ class Subset(Source):
         return self.whole.tensor(part(self.rows, rows), part(self.cols, cols))
 
     def view(self, rows: Index, cols: Index) -> View:
-        return _Within(self, rows, cols)
+        return self.whole.view(part(self.rows, rows), part(self.cols, cols))
 
     def take(self, chosen: Array) -> Source:
         return Subset(self.whole, part(self.rows, chosen))
-
-
-class _Within(View):
-    """A view of a subset, served by a view of the whole."""
-
-    def __init__(self, source: Subset, rows: Index, cols: Index) -> None:
-        super().__init__(source, rows, cols)
-        self.inner = source.whole.view(part(source.rows, rows), part(source.cols, cols))
-
-    def tile(self, down: Index, across: Index) -> Array:
-        return self.inner.tile(down, across)
-
-    def window(self, down: slice) -> tuple[Array, Array, int]:
-        return self.inner.window(down)

@@ -7,14 +7,7 @@ import numpy as np
 from daskcorr.data.scratch_rows import DiskRows
 from daskcorr.metrics import Metric, magnitudes
 from daskcorr.pairwise.routes import COPIES_IN_A_TILE, Route
-from daskcorr.pairwise.sources.base import (
-    Facts,
-    Source,
-    View,
-    count,
-    part,
-    zero_diagonal,
-)
+from daskcorr.pairwise.sources.base import Facts, Source, View, count, part, zero_diagonal
 from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array, DType, Index
 
@@ -68,19 +61,15 @@ class Computed(Source):
     def _has_room_for(self, rows: int) -> bool:
         return memory.fits(4 * rows * self.profiles.shape[1] * self.profiles.dtype.itemsize)
 
-    def in_reach(self) -> Source:
-        if self.scatters_well or not self._has_room_for(self.n):
-            return self
-        twin = copy.copy(self)
-        twin.profiles, twin.scatters_well = self.profiles[slice(0, self.n)], True
-        twin.resident_bytes = twin.profiles.nbytes
-        return twin
-
     def holding(self, chosen: Array) -> Source:
         if not isinstance(self.profiles, DiskRows) or not self._has_room_for(len(chosen)):
             return self
         twin = copy.copy(self)
-        twin.profiles = self.profiles.holding(chosen)
+        if len(chosen) < self.n:
+            twin.profiles = self.profiles.holding(chosen)
+        else:
+            twin.profiles, twin.scatters_well = self.profiles[slice(0, self.n)], True
+            twin.resident_bytes = twin.profiles.nbytes
         return twin
 
     def compact(self, chosen: Array) -> Source:

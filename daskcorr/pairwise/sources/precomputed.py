@@ -68,11 +68,8 @@ def precomputed(
         squares.mirror(matrix)
         np.fill_diagonal(matrix, 0)
     fingerprint = digest(survey.digest, str(dtype))
-    vouched = {
-        name: True
-        for name, flag in (("is_metric", is_metric), ("is_euclidean", is_euclidean))
-        if flag
-    }
+    flags = {"is_metric": is_metric, "is_euclidean": is_euclidean}
+    vouched = {name: True for name, flag in flags.items() if flag}
     facts = Facts(np.zeros(n, bool), bool(vouched), bool(is_euclidean), fingerprint, vouched)
     return InMemory(matrix, facts)
 
