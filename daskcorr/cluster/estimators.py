@@ -1,6 +1,6 @@
 """`dc.KMedoids` and `dc.Agglomerative`, for scikit-learn pipelines."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,14 +38,11 @@ class _Clusterer(ClusterMixin, BaseEstimator):
     def _table(self, data: Any, *, reset: bool, least: int = 1) -> Table:
         """Arrays get scikit-learn's checks and messages; whatever has names is matched by them."""
         if is_plain_array(data):
-            checks = {
-                "accept_sparse": "csr",
-                "ensure_all_finite": False,
-                "ensure_min_samples": least,
-            }
-            data = validate_data(self, data, **checks) if reset else check_array(data, **checks)
-            if not reset and data.shape[1] != self.n_features_in_:
-                validate_data(self, data, reset=False, skip_check_array=True)
+            data = check_array(
+                data, "csr", ensure_all_finite=False, ensure_min_samples=least, estimator=self
+            )
+            if reset or data.shape[1] != self.n_features_in_:
+                validate_data(self, data, reset=reset, skip_check_array=True)
         table = as_table(data)
         if reset:
             self.n_features_in_, self.genes_ = table.shape[1], table.var_names
@@ -55,6 +52,7 @@ class _Clusterer(ClusterMixin, BaseEstimator):
         return distances(table, metric=self.metric, **(self.metric_params or {}))
 
 
+@dataclass(eq=False, repr=False)
 class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """`dc.pam` as an estimator. It takes any data that `dc.distances` does.
 
@@ -78,20 +76,12 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         array([0, 1])
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        metric: Any = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        method: str = "auto",
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.metric_params = metric_params
-        self.method = method
-        self.random_state = random_state
+    n_clusters: int = 8
+    _: KW_ONLY
+    metric: Any = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    method: str = "auto"
+    random_state: int | None = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -181,11 +171,8 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
             )
             to_medoids.require_complete("a precomputed matrix", "fill it")
             return blocks.dense(to_medoids.loaded().values), np.zeros(table.shape[0], bool)
-        var = no_notes(self.genes_)
-        metric, options = (
-            get_metric(self.metric),
-            {**(self.metric_params or {}), **self.metric_options_},
-        )
+        var, metric = no_notes(self.genes_), get_metric(self.metric)
+        options = {**(self.metric_params or {}), **self.metric_options_}
         if record := derived.record_of(metric):
             samples = replace(as_table(self.samples_), var=var)
             plain = replace(metric, derived=None, over_graph=False)
@@ -196,6 +183,7 @@ class KMedoids(TransformerMixin, _Clusterer, auto_wrap_output_keys=None):  # typ
         return found.to_numpy(), found.undefined
 
 
+@dataclass(eq=False, repr=False)
 class Agglomerative(_Clusterer):
     """`dc.linkage` and `dc.cut` as an estimator. It takes any data that `dc.distances` does.
 
@@ -218,22 +206,13 @@ class Agglomerative(_Clusterer):
         array([0, 0, 1])
     """
 
-    def __init__(
-        self,
-        n_clusters: int | None = 2,
-        *,
-        metric: Any = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        method: str = "average",
-        height: float | None = None,
-        min_size: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.metric = metric
-        self.metric_params = metric_params
-        self.method = method
-        self.height = height
-        self.min_size = min_size
+    n_clusters: int | None = 2
+    _: KW_ONLY
+    metric: Any = "euclidean"
+    metric_params: dict[str, Any] | None = None
+    method: str = "average"
+    height: float | None = None
+    min_size: int | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree and cut it.

@@ -163,25 +163,14 @@ def _module(
 
 def _eigengenes(table: Table, moments: Moments, loadings: Array) -> tuple[Array, Array]:
     """The modules' eigengenes, and every gene's correlation with each."""
-    weights, products, done = loadings / _spread(moments)[:, None], np.zeros(loadings.shape), 0
-    shape = table.shape[0], loadings.shape[1]
-    is_held = memory.fits(3 * 8 * shape[0] * shape[1], local=True)
-    scores = np.empty(shape if is_held else (0, shape[1]))
-
-    def keep(result: tuple[Array, Array]) -> None:
-        nonlocal done
-        if is_held:
-            scores[done : done + len(result[0])] = result[0]
-        done += len(result[0])
-        np.add(products, result[1], out=products)
-
-    table.scan(_project, weights, moments.mean, consume=keep, label="eigengenes")
+    weights, nbytes = loadings / _spread(moments)[:, None], 8 * table.shape[0] * loadings.shape[1]
+    products = table.total(_products, weights, moments.mean, label="eigengenes")
     kme = np.clip(products / (_spread(moments)[:, None] * max(table.shape[0] - 1, 1)), -1, 1)
-    if is_held:
-        return scores, kme
     scoring = partial(_scores, weights, moments.mean)
-    lazy = before_growing(table, 8 * shape[0] * shape[1]).passed_through(scoring, None)
-    return spooled(lazy, "keeping the eigengenes").values, kme
+    scores = before_growing(table, nbytes).passed_through(scoring, None)
+    if memory.fits(3 * nbytes, local=True):
+        return scores.loaded().values, kme
+    return spooled(scores, "keeping the eigengenes").values, kme
 
 
 def _scores(weights: Array, mean: Array, block: Array) -> Array:
@@ -189,7 +178,7 @@ def _scores(weights: Array, mean: Array, block: Array) -> Array:
         return block @ weights - mean @ weights
 
 
-def _project(weights: Array, mean: Array, block: Array) -> tuple[Array, Array]:
+def _products(weights: Array, mean: Array, block: Array) -> Array:
     scores = _scores(weights, mean, block)
     with serial_blas():
-        return scores, block.T @ scores - np.outer(mean, scores.sum(axis=0))
+        return block.T @ scores - np.outer(mean, scores.sum(axis=0))

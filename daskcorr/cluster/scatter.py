@@ -1,7 +1,6 @@
 """Silhouette widths and sums of squares of several partitions, all from one sweep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,28 +32,23 @@ class Scores(NamedTuple):
     overall: Array
 
 
-@dataclass
-class _Refinement:
-    """Cells that several partitions all keep whole. Distances are summed once, by cell."""
+def _refinements(partitions: Sequence[Array]) -> tuple[list[Array], list[int]]:
+    """Sets of cells that several partitions all keep whole, and which set each partition has.
 
-    cells: Array
-    partitions: list[int]
-
-
-def _refinements(partitions: Sequence[Array]) -> list[_Refinement]:
-    found: list[_Refinement] = []
-    for number, labels in enumerate(partitions):
+    Distances are summed once, by cell.
+    """
+    found, numbers = [partitions[0]], [0]
+    for labels in partitions[1:]:
         k = int(labels.max()) + 1
-        if found:
-            keys = found[-1].cells * np.int64(k)
-            keys += labels
-            kinds = np.sort(pd.unique(keys))
-            if len(kinds) <= max(_MOST_CELLS, k):
-                cells = narrowed(kinds.searchsorted(keys))
-                found[-1] = _Refinement(cells, [*found[-1].partitions, number])
-                continue
-        found.append(_Refinement(labels, [number]))
-    return found
+        keys = found[-1] * np.int64(k)
+        keys += labels
+        kinds = np.sort(pd.unique(keys))
+        if len(kinds) <= max(_MOST_CELLS, k):
+            found[-1] = narrowed(kinds.searchsorted(keys))
+        else:
+            found.append(labels)
+        numbers.append(len(found) - 1)
+    return found, numbers
 
 
 class _Sums(sweeps.Reducer):
@@ -63,7 +57,8 @@ class _Sums(sweeps.Reducer):
     def __init__(
         self,
         partitions: Sequence[Array],
-        refinements: list[_Refinement],
+        refinements: list[Array],
+        numbers: list[int],
         order: Array,
         scored: Array,
         *,
@@ -72,18 +67,15 @@ class _Sums(sweeps.Reducer):
         self.powers = (kernels.SUM, kernels.SUM_OF_SQUARES)[: 1 + squares]
         self.own = [labels[scored] for labels in partitions]
         self.sizes = [np.bincount(labels) for labels in partitions]
-        self.tops = np.cumsum([0, *(int(one.cells.max()) + 1 for one in refinements)])
-        self.cells = [one.cells[order] for one in refinements]
+        self.tops = np.cumsum([0, *(int(cells.max()) + 1 for cells in refinements)])
+        self.cells = [cells[order] for cells in refinements]
         self.height, self.sums_of_clusters = self.tops[-1], []
-        for one, top in zip(refinements, self.tops, strict=False):
-            cells = np.flatnonzero(np.bincount(one.cells))
-            for number in one.partitions:
-                owners = np.zeros(cells[-1] + 1, partitions[number].dtype)
-                owners[one.cells] = partitions[number]
-                entries = np.ones(len(cells)), (owners[cells], top + cells)
-                self.sums_of_clusters.append(
-                    sparse.csr_matrix(entries, (len(self.sizes[number]), self.height))
-                )
+        for labels, sizes, number in zip(partitions, self.sizes, numbers, strict=True):
+            cells = np.flatnonzero(np.bincount(refinements[number]))
+            owners = np.zeros(cells[-1] + 1, labels.dtype)
+            owners[refinements[number]] = labels
+            entries = np.ones(len(cells)), (owners[cells], self.tops[number] + cells)
+            self.sums_of_clusters.append(sparse.csr_matrix(entries, (len(sizes), self.height)))
 
     def _rows_of(self, band: slice) -> list[Array]:
         """For each refinement, the row of the state that each of these profiles is added to."""
@@ -110,24 +102,20 @@ class _Sums(sweeps.Reducer):
 
     def finish(self, state: Array, cols: slice) -> Array:
         found, each = np.zeros((3, len(self.own), state.shape[2])), np.arange(state.shape[2])
-        for number, (adder, sizes) in enumerate(
-            zip(self.sums_of_clusters, self.sizes, strict=True)
-        ):
+        for number, adder in enumerate(self.sums_of_clusters):
+            sizes = self.sizes[number]
             own, sums = self.own[number][cols], adder @ state[0]
             inside = sums[own, each] / np.maximum(sizes[own] - 1, 1)
             sums /= sizes[:, None]
             sums[own, each] = np.inf
             outside = sums.min(axis=0)
-            counts = (sizes[own] > 1) & (np.maximum(inside, outside) > 0)
-            np.divide(
-                outside - inside, np.maximum(inside, outside), out=found[0, number], where=counts
-            )
+            larger = np.maximum(inside, outside)
+            counts = (sizes[own] > 1) & (larger > 0)
+            np.divide(outside - inside, larger, out=found[0, number], where=counts)
             if len(state) > 1:
                 squares = adder @ state[1]
-                found[1:, number] = (
-                    squares[own, each] / sizes[own],
-                    squares.sum(axis=0) / sizes.sum(),
-                )
+                found[1, number] = squares[own, each] / sizes[own]
+                found[2, number] = squares.sum(axis=0) / sizes.sum()
         return found
 
 
@@ -154,9 +142,9 @@ def scores(
     )
     if size < source.n:
         source = Subset(source, slice(0, source.n), points[scored])
-    refinements = _refinements(partitions)
-    order = _by_cell(refinements[0].cells)
-    reducer = _Sums(partitions, refinements, order, scored, squares=squares)
+    refinements, numbers = _refinements(partitions)
+    order = _by_cell(refinements[0])
+    reducer = _Sums(partitions, refinements, numbers, order, scored, squares=squares)
     order = order if n == source.n_rows else points[order]
     return Scores(scored, *sweeps.sweep(source, reducer, order, label="silhouette"))
 

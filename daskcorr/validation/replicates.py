@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -27,20 +27,6 @@ _WITH_TILES = 1.2
 _BATCH_BYTES = 2**22
 
 
-class Outcome(Protocol):
-    """What is kept of a replicate."""
-
-    @property
-    def method(self) -> Method:
-        """What clusters it."""
-
-    def blank(self, n: int) -> Array:
-        """The row of a replicate with no profiles, of n."""
-
-    def fill(self, row: Array, replicate: Problem) -> None:
-        """Cluster the replicate, and write into a `blank`."""
-
-
 @dataclass(frozen=True)
 class Labels:
     """For each of the ascending `ks`, each profile's cluster, or -1 if it was not drawn.
@@ -58,9 +44,11 @@ class Labels:
         return np.min_scalar_type(-k if k and self.method.is_exact else -n)
 
     def blank(self, n: int) -> Array:
+        """The row of a replicate with no profiles, of n."""
         return np.full((len(self.ks), n), UNASSIGNED, self.label_type(n))
 
     def fill(self, row: Array, replicate: Problem) -> None:
+        """Cluster the replicate, and write into a `blank`."""
         points = replicate.points
         ks = [k for k in self.ks if (k or 1) < len(points)]
         for labels in row[len(ks) :]:
@@ -85,11 +73,13 @@ class Nodes:
     exact: bool = False
 
     def blank(self, n: int) -> Array:
+        """As for `Labels`."""
         row = np.zeros(len(self.children), np.min_scalar_type(n) if self.exact else np.float64)
         row[-1] = len(self.points)
         return row
 
     def fill(self, row: Array, replicate: Problem) -> None:
+        """As for `Labels`."""
         if len(replicate.points):
             rows, leaves = self.method.tree(replicate)
             places = np.full(len(self.points), -1)
@@ -99,9 +89,8 @@ class Nodes:
             row[-1] = len(self.points) - len(leaves)
 
 
-def require_room(count: int, row_bytes: int) -> None:
-    """Refuse replicates whose rows cannot be kept. Resuming holds them twice for a moment."""
-    memory.require(2 * count * row_bytes, f"keeping {count:,} replicates", "use fewer")
+# What is kept of a replicate.
+Outcome = Labels | Nodes
 
 
 def replicate_bytes(method: Method, n: int, k: int, dtype: DType, features: int = 0) -> int:
@@ -121,7 +110,9 @@ def room(method: Method, each: int, resident: float) -> tuple[int, int] | None:
 def outcomes(source: Source, outcome: Outcome, draws: Draws, checkpoint: PathLike | None) -> Array:
     """One row for each replicate. A `checkpoint` keeps those that are done."""
     blank = outcome.blank(source.n)
-    require_room(draws.count, blank.nbytes)
+    # Resuming holds the rows twice for a moment.
+    what = f"keeping {draws.count:,} replicates"
+    memory.require(2 * draws.count * blank.nbytes, what, "use fewer")
     found, done = np.empty((draws.count, *blank.shape), blank.dtype), 0
     job = source.facts.fingerprint, draws.fingerprint, *vars(outcome).values()
     journal = Journal(checkpoint, *job, what="bootstrap")

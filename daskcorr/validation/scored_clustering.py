@@ -49,11 +49,9 @@ def scored_clustering(
     resampling["n_boot"] = n_boot or 100
     how: dict[str, Any] = {"method": method, "random_state": random_state}
     if len(ks) > 1:
-        options = {
-            "checkpoint": checkpoints[is_by_stability],
-            **(resampling if is_by_stability else {}),
-        }
-        result = choose_k(distances, ks, criterion=criterion, **how, **options)
+        how |= resampling if is_by_stability else {}
+        checkpoint = checkpoints[is_by_stability]
+        result = choose_k(distances, ks, criterion=criterion, checkpoint=checkpoint, **how)
         result, k = result.rename(silhouette="mean_silhouette"), int(result["k"])
     else:
         result = clustered(distances, k, checkpoint=checkpoints[0], **how)

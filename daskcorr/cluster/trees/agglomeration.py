@@ -8,7 +8,6 @@ goes to scratch files instead. With no room there, rows are computed as the chai
 """
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from daskcorr.pairwise.sources.base import InMemory, Source
 from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.locations import free_bytes
 from daskcorr.runtime.scratch import scratch_root
-from daskcorr.types import Array
+from daskcorr.types import Array, PathLike
 
 _LISTED = 64, 512
 _PAIRS_AN_ENTRY = 4_000
@@ -55,7 +54,7 @@ def demand(n: int) -> tuple[int, str, str]:
     return n * 2 * (PROFILE_BYTES + 2 * _ENTRY_BYTES), f"a tree of {n:,} profiles", WAY_OUT
 
 
-def tree(source: Source, method: int, checkpoint: Path | None = None) -> Array:
+def tree(source: Source, method: int, checkpoint: PathLike | None = None) -> Array:
     """The linkage matrix of all of `source`."""
     merges, n = Merges(source, method, checkpoint), source.n
     if method == merging.SINGLE:

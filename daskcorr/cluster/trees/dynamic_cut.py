@@ -31,7 +31,6 @@ class _Branch:
     joined_at: float | None = None
     absorbed: bool = False
     only_small: bool = False
-    scatters: dict[int, float] = field(default_factory=dict)
     label: int = UNASSIGNED
 
 
@@ -47,9 +46,8 @@ class _Cutter:
         self.simple: list[_Branch] = []
         self.hangs_on: dict[int, _Branch] = {}
         branches: dict[int, _Branch] = {}
-        for node, (left, right, height) in enumerate(
-            rows[rows[:, 2] <= self.height, :3].tolist(), self.n
-        ):
+        below = rows[rows[:, 2] <= self.height, :3].tolist()
+        for node, (left, right, height) in enumerate(below, self.n):
             left, right = int(left), int(right)
             if right < self.n:
                 branches[node] = _Branch([left, right], 2)
@@ -63,12 +61,8 @@ class _Cutter:
         """The mean distance within the branch's core."""
         base = self.min_size / 2 + 1
         size = int(base + math.sqrt(branch.size - base)) if base < branch.size else branch.size
-        if size not in branch.scatters:
-            core = np.array(branch.leaves[:size])
-            branch.scatters[size] = self.source.tile(core, core).sum(dtype=float) / max(
-                size * (size - 1), 1
-            )
-        return branch.scatters[size]
+        core = np.array(branch.leaves[:size])
+        return self.source.tile(core, core).sum(dtype=float) / max(size * (size - 1), 1)
 
     def _absorb(self, branch: _Branch, leaves: list[int]) -> _Branch:
         branch.size += len(leaves)
@@ -122,11 +116,8 @@ class _Cutter:
                 between, slice(count + span.start, count + span.stop), slice(0, count)
             )
             for group, reach in enumerate(means, span.start):
-                near = sorted(
-                    part.label
-                    for part in self.hangs_on[strays[first[group]]].parts
-                    if part.label >= 0
-                )
+                parts = self.hangs_on[strays[first[group]]].parts
+                near = sorted(part.label for part in parts if part.label >= 0)
                 if not near:
                     continue
                 best = near[reach[near].argmin()]

@@ -16,7 +16,6 @@ from daskcorr.errors import InputError, one_of
 from daskcorr.kernels import merging
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.runtime import memory
-from daskcorr.runtime.locations import located
 from daskcorr.types import Array, DType, PathLike
 
 _RULES = {
@@ -111,8 +110,7 @@ class Linkage(Method):
             return np.empty((0, 4)), np.arange(len(problem.points))
         whole, (chosen, leaves) = problem.source, problem.repeated()
         source = partitions.among(whole, chosen) if problem.weights is None else whole.take(chosen)
-        path = None if problem.checkpoint is None else located(problem.checkpoint)
-        return agglomeration.tree(source, _RULES[self.name], path), leaves
+        return agglomeration.tree(source, _RULES[self.name], problem.checkpoint), leaves
 
     def fit(self, problem: Problem, k: int) -> Fit:
         return next(self.fit_each(problem, [k]))

@@ -1,14 +1,12 @@
 """The merges made so far, and their checkpoint."""
 
-from pathlib import Path
-
 import numpy as np
 
 from daskcorr.kernels import merging, trees
 from daskcorr.pairwise.sources.base import Source
 from daskcorr.pairwise.sources.grouped import Grouped
 from daskcorr.store.checkpoints import Journal
-from daskcorr.types import Array
+from daskcorr.types import Array, PathLike
 
 # What building a tree holds for each profile, beside any distances.
 PROFILE_BYTES = 200
@@ -20,7 +18,7 @@ class Merges:
     With a `checkpoint`, they are stored there as they grow, and picked up from there.
     """
 
-    def __init__(self, source: Source, method: int, checkpoint: Path | None = None) -> None:
+    def __init__(self, source: Source, method: int, checkpoint: PathLike | None = None) -> None:
         self.n, self.method = source.n, method
         self.journal = Journal(checkpoint, source.facts.fingerprint, method, what="tree")
         self.pairs = self.journal.arrays.get("pairs", np.empty((0, 2), np.uint32))
