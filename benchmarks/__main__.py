@@ -6,7 +6,7 @@ import sys
 import dask
 
 TOPICS = "matrices atlas metrics clustering millions stability preprocessing workers model gpu"
-TOPICS += " images small budgets survey.running"
+TOPICS += " images small budgets release survey.running"
 MODULES = [importlib.import_module(f"benchmarks.{name}") for name in TOPICS.split()]
 BENCHMARKS = {name: run for module in MODULES for name, run in module.BENCHMARKS.items()}
 LONGEST = "million-tree", "S15-real"
