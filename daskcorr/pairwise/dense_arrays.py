@@ -1,7 +1,5 @@
 """Arrays of any size, put together from a source's tiles."""
 
-from operator import setitem
-
 import numpy as np
 
 from daskcorr.kernels import squares
@@ -62,10 +60,13 @@ def rectangle(source: Source, rows: Index, cols: Index, *, local: bool = False) 
     def fill(at: Place) -> None:
         _fill(source, part(rows, at[0]), part(cols, at[1]), out, at[0].start, at[1].start)
 
+    def keep(found: tuple[Place, Array]) -> None:
+        out[found[0]] = found[1]
+
     if local:
         run(fill, grid, local=True)
     else:
-        run(placed_block, grid, source, rows, cols, consume=lambda found: setitem(out, *found))
+        run(placed_block, grid, source, rows, cols, consume=keep)
     return out
 
 
