@@ -1,5 +1,6 @@
 """Modules of co-expressed genes, with their eigengenes."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -180,7 +181,8 @@ def _eigengenes(table: Table, moments: Moments, loadings: Array) -> tuple[Array,
     if is_held:
         return scores, kme
     scoring = partial(_scores, weights, moments.mean)
-    lazy = before_growing(table, 8 * shape[0] * shape[1]).passed_through(scoring, None)
+    lazy = before_growing(table, 8 * shape[0] * shape[1])
+    lazy = replace(lazy, values=lazy.mapped(scoring, scores), stored_bytes=None)
     return spooled(lazy, "keeping the eigengenes").values, kme
 
 

@@ -72,11 +72,17 @@ def has_encodings(root: Any) -> bool:
 
 def read_part(path: Path, key: str) -> Any:
     """One small element, read at once; None if it is not there."""
+    with opened(path) as root:
+        return decoded(root[key]) if key in root else None
+
+
+def decoded(stored: Any) -> Any:
+    """An open element, read at once."""
     from anndata.io import read_elem
 
-    with opened(path) as root, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Element .* was written without encoding metadata")
-        return read_elem(root[key]) if key in root else None
+        return read_elem(stored)
 
 
 def write_part(root: Any, key: str, value: Any) -> None:

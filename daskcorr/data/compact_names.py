@@ -55,8 +55,9 @@ def gathered(blocks: Iterable[Array], n: int) -> pd.Index:
         return pd.Index(np.concatenate([np.empty(0, object), *blocks]), dtype=object)
     # One buffer that grows in place: Arrow copies all of a chunked array to take one name.
     text, offsets, done = bytearray(), np.zeros(n + 1, np.int64), 0
+    pool = pa.system_memory_pool()  # Arrow's own keeps what is freed
     for block in filter(len, blocks):
-        _, ends, letters = pa.array(block, pa.large_string(), memory_pool=_pool()).buffers()
+        _, ends, letters = pa.array(block, pa.large_string(), memory_pool=pool).buffers()
         own = np.frombuffer(ends, np.int64, len(block) + 1)
         offsets[done + 1 : done + len(own)] = own[1:] + len(text)
         text += memoryview(letters)[: own[-1]]
@@ -65,10 +66,6 @@ def gathered(blocks: Iterable[Array], n: int) -> pd.Index:
         memory.require(needed, f"holding the names of {done:,} of {n:,} samples", "use fewer")
     array = pa.LargeStringArray.from_buffers(n, pa.py_buffer(offsets), pa.py_buffer(text))
     return pd.Index(pd.array(pa.chunked_array([array]), dtype=_TEXT), copy=False)
-
-
-def _pool() -> Any:
-    return pa.system_memory_pool()  # Arrow's own keeps what is freed
 
 
 def taken(names: pd.Index, rows: Array) -> pd.Index:

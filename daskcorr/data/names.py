@@ -38,35 +38,21 @@ def unique_names(index: pd.Index, axis: str) -> pd.Index:
     if is_unnamed(index):
         return index.rename(None)
     names = index.to_flat_index().rename(None)
-    if compact_names.is_compact(names) and not names.hasnans:
-        return _numbered(names, axis) if compact_names.has_repeats(names) else names
-    if names.dtype != object or names.inferred_type != "string":
+    is_compact = compact_names.is_compact(names) and not names.hasnans
+    if not is_compact and (names.dtype != object or names.inferred_type != "string"):
         names = pd.Index([str(name) for name in names], dtype=object)
-    if names.is_unique:
+    if not compact_names.has_repeats(names):
         return names
-    _warn_of_repeats(listed(names[names.duplicated()].unique()), axis)
-    return _as_anndata_would(names)
-
-
-def _warn_of_repeats(repeated: str, axis: str) -> None:
-    warnings.warn(
-        f"{NOUNS[axis]} names repeat ({repeated}); the repeats got -1, -2, ... appended",
-        stacklevel=3,
-    )
-
-
-def _as_anndata_would(names: pd.Index) -> pd.Index:
-    from anndata.utils import make_index_unique
-
-    return pd.Index(make_index_unique(names), dtype=object)
+    unique = _numbered(names, axis)
+    return unique if is_compact else unique.astype(object)
 
 
 def _numbered(names: pd.Index, axis: str) -> pd.Index:
-    """`_as_anndata_would`, by blocks. That skips a number whose name is taken, which is rare."""
+    """anndata's numbering, by blocks. That skips a number whose name is taken, which is rare."""
     what, way_out = "telling repeated names apart", "make them unique (obs_names_make_unique)"
     memory.require(2 * names.nbytes + _SORTING_BYTES * len(names), what, way_out)
     numbers = compact_names.repeat_numbers(names)
-    repeated = listed(names[numbers == 1])
+    repeated = f"{NOUNS[axis]} names repeat ({listed(names[numbers == 1])})"
 
     def numbered(span: slice) -> Array:
         block, own = np.array(names[span], object), numbers[span]
@@ -77,8 +63,10 @@ def _numbered(names: pd.Index, axis: str) -> pd.Index:
         map(numbered, tiling.spans(len(names), compact_names.BLOCK)), len(names)
     )
     if compact_names.has_repeats(unique):
+        from anndata.utils import make_index_unique
+
         memory.require(10 * names.nbytes, what, way_out)
-        objects = _as_anndata_would(names.astype(object))
+        objects = make_index_unique(names.astype(object))
         unique = compact_names.gathered(compact_names.in_blocks(objects), len(names))
-    _warn_of_repeats(repeated, axis)
+    warnings.warn(f"{repeated}; the repeats got -1, -2, ... appended", stacklevel=3)
     return unique

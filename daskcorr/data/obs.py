@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from daskcorr.data import anndata_groups, compact_names
+from daskcorr.data import compact_names
+from daskcorr.data.anndata_groups import decoded, is_current, opened
 from daskcorr.data.names import is_unnamed, unique_names
 from daskcorr.data.stamps import Stamp
 from daskcorr.runtime import memory, tiling
@@ -77,68 +78,57 @@ class Obs:
 
 
 class StoredObs(Obs):
-    """The `obs`, or the `var`, of an h5ad file or a zarr store."""
+    """The `obs`, or the `var`, of an h5ad file or a zarr store.
+
+    The names are under `index_title`. If it `is_current`, each column can be had `as_stored`.
+    """
 
     def __init__(self, path: Path, axis: str = "obs") -> None:
         self.path, self.axis = path, axis
-        with anndata_groups.opened(path) as root:
-            self._index, self._is_current = (
-                root[axis].attrs["_index"],
-                anndata_groups.is_current(root),
-            )
-        self._stamp = Stamp(path, f"{axis}/{self._index}")
+        with opened(path) as root:
+            self.index_title = root[axis].attrs["_index"]
+            self.is_current = is_current(root)
+        self._stamp = Stamp(path, f"{axis}/{self.index_title}")
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
         """The table's group, which must still have the samples that it had."""
         try:
-            with anndata_groups.opened(self.path) as root:
+            with opened(self.path) as root:
                 yield root[self.axis]
         finally:
             self._stamp.check()
 
-    def _read_part(self, title: Any = None) -> Any:
-        try:
-            return anndata_groups.read_part(
-                self.path, self.axis + f"/{title}" * (title is not None)
-            )
-        finally:
-            self._stamp.check()
-
     def __call__(self) -> pd.DataFrame:
-        return self._read_part()
+        with self._opened() as group:
+            return decoded(group)
 
     def titles(self) -> list[Any]:
         with self._opened() as group:
             return list(group.attrs["column-order"])
 
     def column(self, title: Any) -> Array:
-        if not self._is_current:  # its categories lie elsewhere
+        if not self.is_current:  # its categories lie elsewhere
             return self()[title].array
         with self._opened() as group:
-            if (text := _text_in(group[title])) is not None:
-                return categorical(_blocks_of(*text))
-        return self._read_part(title)
-
-    def index_title(self) -> str | None:
-        """Under what title the names are, if each column can be had `as_stored`."""
-        return self._index if self._is_current else None
+            text = _text_in(group[title])
+            return decoded(group[title]) if text is None else categorical(_blocks_of(*text))
 
     def as_stored(self, title: str) -> Any:
         """The names or a column in its own type. Plain text comes as an iterator of blocks."""
         with self._opened() as group:
             text = _text_in(group[title])
-        if text is None or (text[1] is not None and title != self._index):
-            return self._read_part(title)
+            if text is None or (text[1] is not None and title != self.index_title):
+                return decoded(group[title])
         return self._texts_of(title)
 
     def index(self) -> pd.Index:
         with self._opened() as group:
-            text = _text_in(group[self._index])
+            text = _text_in(group[self.index_title])
             return self().index if text is None else stored_names(*text)
 
     def texts(self) -> Iterator[Array]:
-        return self._texts_of(self._index)
+        return self._texts_of(self.index_title)
 
     def _texts_of(self, title: str) -> Iterator[Array]:
         with self._opened() as group:
@@ -266,11 +256,6 @@ class StackedObs(Obs):
 
     def is_unnamed(self) -> bool:
         return all(part.is_unnamed() for part in self.parts)
-
-
-def read_index(path: Path, axis: str) -> pd.Index:
-    """The names along an axis, without its other columns."""
-    return StoredObs(path, axis).index()
 
 
 def stored_names(text: Any, mask: Any = None) -> pd.Index:

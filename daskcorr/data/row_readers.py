@@ -6,7 +6,6 @@ reader follows it into an AnnData and back. Only files have readers of their own
 from them gets one from `derivation`.
 """
 
-import functools
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +17,7 @@ from scipy import sparse
 
 from daskcorr.data import blocks
 from daskcorr.data.stamps import Stamp
-from daskcorr.data.zarr_chunks import band_reader
+from daskcorr.data.zarr_chunks import band_reader, read_rows
 from daskcorr.runtime import tiling
 from daskcorr.types import Array, Block, Lazy
 
@@ -76,12 +75,6 @@ def as_dask(runs: Runs, shape: Sequence[int], like: Block, step: int | None = No
     return lazy_array("read", [(runs.read, span) for span in spans], chunks, like, runs=runs)
 
 
-def of_values(values: Block, like: Block) -> Lazy:
-    """A Dask array of values that are in memory."""
-    whole = OfPieces([functools.partial(blocks.as_block, values)], [0], 0)
-    return as_dask(whole, values.shape, like)
-
-
 class Buffer:
     """Serves runs from pieces that start at `tops`, keeping the one that the next will need."""
 
@@ -100,8 +93,20 @@ class Buffer:
         return blocks.joined(parts)
 
 
+def checked_rows(stored: Any, stamp: Stamp | None, span: slice) -> Array:
+    """`stored[span]`, unless the array has changed since its `stamp`."""
+    try:
+        return read_rows(stored, span)
+    finally:
+        if stamp:
+            stamp.check(stored, span)
+
+
 class ArrayCursor:
-    """Slices of a stored array, read by whole chunks as far as `nbytes` allows."""
+    """Stands in for `checked_rows`, and reads by whole chunks as far as `nbytes` allows.
+
+    The array is passed afresh each time, since an HDF5 file does not stay open.
+    """
 
     def __init__(self, stored: Any, nbytes: int) -> None:
         row = max(stored.dtype.itemsize * int(np.prod(stored.shape[1:])), 1)
@@ -111,17 +116,12 @@ class ArrayCursor:
         self.step = chunk if self.direct else self.step
         self.buffer = Buffer(range(0, stored.shape[0], self.step))
 
-    def read(self, stored: Any, span: slice, check: Callable[..., None] | None = None) -> Array:
-        """`stored[span]`. The array is passed afresh, since an HDF5 file does not stay open.
-
-        `check` is given the array and the rows of each piece that was read from it.
-        """
-
+    def __call__(self, stored: Any, stamp: Stamp | None, span: slice) -> Array:
         def load(i: int) -> Array:
             rows = slice(i * self.step, min((i + 1) * self.step, stored.shape[0]))
             piece = self.direct(i) if self.direct else stored[rows]
-            if check:
-                check(stored, rows)
+            if stamp:
+                stamp.check(stored, rows)
             return piece
 
         return self.buffer.read(span, load) if span.start < span.stop else stored[span]
@@ -139,24 +139,17 @@ class OfArray:
 
     stored: Any
     stamp: Stamp | None
-    ahead: ArrayCursor | None = None
+    cut: Callable[..., Array] = checked_rows
 
     @property
     def grain(self) -> int:
         return chunk_bytes(self.stored)
 
     def read(self, span: slice) -> Array:
-        check = self.stamp.check if self.stamp else None
-        if self.ahead:
-            return self.ahead.read(self.stored, span, check)
-        try:
-            return self.stored[span]
-        finally:
-            if check:
-                check(self.stored, span)
+        return self.cut(self.stored, self.stamp, span)
 
     def cursor(self, nbytes: int) -> Runs:
-        return replace(self, ahead=ArrayCursor(self.stored, nbytes))
+        return replace(self, cut=ArrayCursor(self.stored, nbytes))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -53,11 +54,18 @@ def lacks_chunks(stored: Any) -> bool:
     """Whether any chunk of an array is absent."""
     if not stored.size:
         return False
-    if (folder := folder_of(stored)) is None:  # this takes time as the square of their number
+    if folder_of(stored) is None:  # this takes time as the square of their number
         return bool(stored.nchunks_initialized < stored.nchunks)
-    sides = zip(stored.shape, stored.shards or stored.chunks, strict=True)
-    grid, key = [range(-(-n // side)) for n, side in sides], stored.metadata.encode_chunk_key
-    return not all((folder / key(at)).exists() for at in itertools.product(*grid))
+    return not all(file.exists() for file in chunk_files(stored))
+
+
+def chunk_files(stored: Any, rows: slice | None = None) -> Iterator[Path]:
+    """The files that hold an array on a disk, or these `rows` of it."""
+    sides, folder = stored.shards or stored.chunks, folder_of(stored)
+    grid = [range(-(-n // side)) for n, side in zip(stored.shape, sides, strict=True)]
+    if rows:
+        grid[0] = range(rows.start // sides[0], -(-rows.stop // sides[0]))
+    return (folder / stored.metadata.encode_chunk_key(at) for at in itertools.product(*grid))
 
 
 def folder_of(stored: Any) -> Path | None:

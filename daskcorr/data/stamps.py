@@ -2,14 +2,13 @@
 
 import contextlib
 import contextvars
-import itertools
 import os
 import weakref
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from daskcorr.data.safe_zarr import folder_of
+from daskcorr.data.safe_zarr import chunk_files, folder_of
 from daskcorr.errors import InputError
 from daskcorr.runtime import task_context
 from daskcorr.runtime.locations import is_remote, is_same
@@ -48,7 +47,7 @@ class Stamp:
 
     def check(self, stored: Any = None, rows: slice | None = None) -> None:
         """Refuse a changed matrix. Call it after reading `rows` of its array `stored`."""
-        files = _chunk_files(stored, rows) if self._newest and rows else ()
+        files = chunk_files(stored, rows) if self._newest and rows else ()
         if not self.is_current() or any(_modified(file) > self._newest for file in files):
             task_context.require_visible(self.path)
             raise InputError(f"{self.path} has changed since it was opened; open it again")
@@ -72,16 +71,6 @@ def _newest_under(folder: Any) -> int:
     with os.scandir(folder) as entries:
         times = [_newest_under(e) if e.is_dir() else e.stat().st_mtime_ns for e in entries]
     return max([folder.stat().st_mtime_ns, *times])
-
-
-def _chunk_files(stored: Any, rows: slice) -> list[Path]:
-    (height, *sides), folder = stored.shards or stored.chunks, folder_of(stored)
-    down = range(rows.start // height, -(-rows.stop // height))
-    across = (range(-(-n // side)) for n, side in zip(stored.shape[1:], sides, strict=True))
-    assert folder
-    return [
-        folder / stored.metadata.encode_chunk_key(at) for at in itertools.product(down, *across)
-    ]
 
 
 def _modified(file: Path) -> int:

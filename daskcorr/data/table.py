@@ -14,7 +14,7 @@ from scipy import sparse
 
 from daskcorr.data import blocks, compact_names, row_readers
 from daskcorr.data.derivation import RowWise, derived
-from daskcorr.data.names import no_notes, unique_names
+from daskcorr.data.names import unique_names
 from daskcorr.data.obs import ChosenObs, Obs
 from daskcorr.data.survey import Survey, survey_block
 from daskcorr.errors import InputError
@@ -194,17 +194,6 @@ class Table:
         var = self.var.set_axis(self.var_names).iloc[positions]
         return replace(self, values=values, var=var)
 
-    def passed_through(self, function: RowWise, entries: int | None) -> "Table":
-        """The table of `mapped` values, with unnamed columns and about `entries` that are not 0."""
-        like = function(self.empty_block())
-        size = self.stored_bytes if entries is None else int(entries) * (4 + like.dtype.itemsize)
-        return replace(
-            self,
-            values=self.mapped(function, like, label="preprocessing"),
-            var=no_notes(like.shape[1]),
-            stored_bytes=size if sparse.issparse(like) else None,
-        )
-
     def with_named_rows(self) -> "Table":
         """The table with unnamed samples named by their positions, to know them after a filter."""
         if not self.notes.is_unnamed():
@@ -224,17 +213,14 @@ class Table:
         """What one pass finds in the values. Infinity is refused here."""
         # Before Python 3.12, `cached_property` would hold one lock for all tables while it waits.
         if "survey" not in vars(self):
-            vars(self)["survey"] = self._surveyed()
+            found = Survey.of(self.scan(survey_block, label="checking"), self.row_spans())
+            if found.first_infinite:
+                raise InputError(
+                    f"{self.cell(found.first_infinite, 'is infinite')}; replace or drop it "
+                    "(the logarithm of zero is a common cause)"
+                )
+            vars(self)["survey"] = found
         return cast(Survey, vars(self)["survey"])
-
-    def _surveyed(self) -> Survey:
-        found = Survey.of(self.scan(survey_block, label="checking"), self.row_spans())
-        if found.first_infinite:
-            raise InputError(
-                f"{self.cell(found.first_infinite, 'is infinite')}; replace or drop it "
-                "(the logarithm of zero is a common cause)"
-            )
-        return found
 
     def require_complete(self, who: str, way_out: str = "fill it, or drop the gene") -> None:
         """Refuse missing values, naming the first."""

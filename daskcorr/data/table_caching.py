@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import dask
 import numpy as np
+from dask.local import get_sync
+from dask.optimization import cull
 from scipy import sparse
 
 from daskcorr.data import blocks, row_readers
-from daskcorr.data.block_reader import BlockReader
 from daskcorr.data.moments import gene_moments
 from daskcorr.data.scratch_copies import in_scratch, spooled
 from daskcorr.data.table import Table
-from daskcorr.runtime import memory, task_context
+from daskcorr.runtime import cluster, memory, task_context
 from daskcorr.runtime.lazy_values import computed
 from daskcorr.runtime.scratch import is_shared
 from daskcorr.types import Array, Block
@@ -45,11 +48,13 @@ def is_worth_keeping(table: Table) -> bool:
 
 def before_growing(table: Table, nbytes: int) -> Table:
     """The table, made lazy if what will be made of it takes `nbytes` that are too many to hold."""
-    if table.is_lazy or memory.fits(8 * nbytes, local=True):
-        return table
-    lazy = table.with_values(
-        row_readers.of_values(blocks.as_block(table.values), table.empty_block())
-    )
+    return table if table.is_lazy or memory.fits(8 * nbytes, local=True) else made_lazy(table)
+
+
+def made_lazy(table: Table) -> Table:
+    """A table in memory, with its values behind a Dask array."""
+    whole = row_readers.OfPieces([partial(blocks.as_block, blocks.as_block(table.values))], [0], 0)
+    lazy = table.with_values(row_readers.as_dask(whole, table.shape, table.empty_block()))
     return replace(lazy, stored_bytes=table.nbytes if table.is_sparse else None)
 
 
@@ -116,6 +121,33 @@ def _transposed(parts: list[Block]) -> Block:
     panel = blocks.joined(parts).T
     parts.clear()
     return panel.tocsr() if blocks.is_sparse(panel) else panel
+
+
+class BlockReader:
+    """A table's blocks in order. No thread pool is used: one hangs in a forked process."""
+
+    is_immutable = True
+
+    def __init__(self, table: Table) -> None:
+        self._graph, self._tasks = table.block_tasks()
+
+    def __iter__(self) -> Iterator[Block]:
+        """A chunk that several blocks share is made once."""
+        chunks: dict[Any, Block] = {}
+        for task in self._tasks:
+            chunks = {key: chunks[key] for key in task.dependencies if key in chunks}
+            for key in task.dependencies - chunks.keys():
+                chunks[key] = get_sync(cull(self._graph, [key])[0], key, callbacks=())
+            yield task(chunks)
+
+    def is_independent(self) -> bool:
+        """Whether a block can be read alone, without redoing most of the work of the others."""
+        try:
+            needed, _ = cull(self._graph, list(self._tasks[0].dependencies))
+        except KeyError:  # the graph leaves out what is persisted on a cluster
+            return False
+        remote = any(map(cluster.is_future, needed.values()))
+        return not remote and len(needed) <= 8 + 4 * len(self._graph) / len(self._tasks)
 
 
 def reader_of(table: Table) -> BlockReader:

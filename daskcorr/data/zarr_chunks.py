@@ -29,11 +29,11 @@ def band_reader(stored: Any) -> Callable[[int], Array] | None:
         is_plain = first == "bytes" and "big" not in str(record["codecs"][0])
     if not is_plain or len(names) != 1 or names[0] not in _SELF_DESCRIBING:
         return None
-    codec, rows = _SELF_DESCRIBING[names[0]](), stored.chunks[0]
+    codec, rows, corner = _SELF_DESCRIBING[names[0]](), stored.chunks[0], [0] * (stored.ndim - 1)
 
     def read(i: int) -> Array:
         try:
-            packed = (folder / stored.metadata.encode_chunk_key((i, 0)[: stored.ndim])).read_bytes()
+            packed = (folder / stored.metadata.encode_chunk_key((i, *corner))).read_bytes()
         except FileNotFoundError:  # it holds only the fill value
             return stored[i * rows : (i + 1) * rows]
         values = np.frombuffer(codec.decode(packed), stored.dtype).reshape(stored.chunks)

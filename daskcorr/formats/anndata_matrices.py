@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import zarr
 from scipy import sparse
 
-from daskcorr.data import blocks, row_readers, safe_zarr, zarr_chunks
+from daskcorr.data import blocks, row_readers, safe_zarr
 from daskcorr.data.anndata_groups import naming, opened, read_part
 from daskcorr.data.stamps import Stamp
 from daskcorr.errors import InputError
@@ -20,6 +20,7 @@ from daskcorr.runtime import memory, tiling
 from daskcorr.types import Array, Block, DType, Matrix
 
 _READ_BYTES = 2**25
+_PARTS = ("data", "indices", "indptr")
 _SPARSE = {"csr_matrix": sparse.csr_matrix, "csc_matrix": sparse.csc_matrix}
 
 
@@ -53,11 +54,7 @@ class _Element:
     grain: int = 0
     is_locked: bool = False
     lost_chunk: str | None = None
-    ahead: tuple[row_readers.ArrayCursor, ...] = ()
-
-    @property
-    def path(self) -> Path:
-        return self.stamp.path
+    cuts: tuple[Callable[..., Array], ...] = (row_readers.checked_rows,) * 3
 
     def __getstate__(self) -> dict[str, Any]:
         """Open arrays stay behind: they would carry credentials, and hide a path that is absent."""
@@ -65,25 +62,21 @@ class _Element:
 
     def _arrays(self, root: Any) -> list[Any]:
         element = root[self.stamp.key] if self.stamp.key else root
-        return (
-            [element[name] for name in ("indptr", "data", "indices")]
-            if self.encoding in _SPARSE
-            else [element]
-        )
+        return [element[name] for name in _PARTS] if self.encoding in _SPARSE else [element]
 
     @functools.cached_property
     def _zarr_arrays(self) -> list[Any]:
-        with opened(self.path) as root:
+        with opened(self.stamp.path) as root:
             return self._arrays(root)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[list[Any]]:
         try:
-            if "_zarr_arrays" in vars(self) or self.path.is_dir():
-                with naming(self.path):
+            if "_zarr_arrays" in vars(self) or self.stamp.path.is_dir():
+                with naming(self.stamp.path):
                     yield self._zarr_arrays
             else:
-                with opened(self.path, is_locked=self.is_locked) as root:
+                with opened(self.stamp.path, is_locked=self.is_locked) as root:
                     yield self._arrays(root)
         except Exception:
             self.stamp.check()  # a change explains any failure
@@ -92,10 +85,9 @@ class _Element:
     def cursor(self, nbytes: int) -> "_Element":
         with self._open() as arrays:
             each = nbytes // min(len(arrays), 2)
-            twin = replace(
-                self, ahead=tuple(row_readers.ArrayCursor(array, each) for array in arrays)
-            )
-        vars(twin).update({**vars(self), "ahead": twin.ahead})  # with the arrays already open
+            cuts = tuple(row_readers.ArrayCursor(array, each) for array in arrays)
+        twin = replace(self)
+        vars(twin).update(vars(self), cuts=cuts)  # with the arrays already open
         return twin
 
     def read(self, span: slice) -> Block:
@@ -104,21 +96,17 @@ class _Element:
 
     def _read(self, arrays: list[Any], span: slice) -> Block:
         def cut(i: int, part: slice) -> Array:
-            if self.ahead:
-                return self.ahead[i].read(arrays[i], part, self.stamp.check)
-            values = zarr_chunks.read_rows(arrays[i], part)
-            self.stamp.check(arrays[i], part)
-            return values
+            return self.cuts[i](arrays[i], self.stamp, part)
 
         if self.lost_chunk:
             raise self.damaged(f"lost a chunk of its {self.lost_chunk}")
         if self.encoding not in _SPARSE:
             return cut(0, span)
-        offsets = cut(0, slice(span.start, span.stop + 1)).astype(np.int64)
+        offsets = cut(2, slice(span.start, span.stop + 1)).astype(np.int64)
         entries = slice(int(offsets[0]), int(offsets[-1]))
-        if offsets[0] < 0 or (np.diff(offsets) < 0).any() or entries.stop > arrays[1].shape[0]:
+        if offsets[0] < 0 or (np.diff(offsets) < 0).any() or entries.stop > arrays[0].shape[0]:
             raise self.damaged("offsets that are out of order, as after an overflow")
-        data, indices = cut(1, entries), cut(2, entries)
+        data, indices = cut(0, entries), cut(1, entries)
         by_rows = self.encoding == "csr_matrix"
         across = self.shape[by_rows]
         if len(indices) and not 0 <= indices.min() <= indices.max() < across:
@@ -128,7 +116,8 @@ class _Element:
         return _SPARSE[self.encoding]((data, indices, offsets - offsets[0]), shape=shape)
 
     def damaged(self, fault: str) -> InputError:
-        return InputError(f"{self.stamp.key} in {self.path} has {fault}; write the file again")
+        path, key = self.stamp.path, self.stamp.key
+        return InputError(f"{key} in {path} has {fault}; write the file again")
 
 
 def _lost_chunk(stored: Any, across: int) -> str | None:
@@ -136,7 +125,7 @@ def _lost_chunk(stored: Any, across: int) -> str | None:
 
     zarr leaves such chunks out, and gives zeros for any that is absent.
     """
-    blank = {name: _blank_chunks(stored[name]) for name in ("data", "indices", "indptr")}
+    blank = {name: _blank_chunks(stored[name]) for name in _PARTS}
     if not any(blank.values()):
         return None
     offsets = stored["indptr"][:].astype(np.int64)

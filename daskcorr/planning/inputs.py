@@ -10,11 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from daskcorr.data import blocks, compact_names
-from daskcorr.data.block_reader import BlockReader
 from daskcorr.data.names import NOUNS
 from daskcorr.data.survey import survey_block
 from daskcorr.data.table import Table
-from daskcorr.data.table_caching import SMALL_BYTES, is_worth_keeping, is_worth_loading
+from daskcorr.data.table_caching import SMALL_BYTES, BlockReader, is_worth_keeping, is_worth_loading
 from daskcorr.errors import InputError
 from daskcorr.metrics.registry import PRECOMPUTED, get_metric
 from daskcorr.pairwise import derived, routes

@@ -12,11 +12,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from daskcorr.data import blocks, histories, row_readers
+from daskcorr.data import blocks, histories
 from daskcorr.data.labels import gene_positions
 from daskcorr.data.names import as_names, no_notes
 from daskcorr.data.table import Table
-from daskcorr.data.table_caching import staged
+from daskcorr.data.table_caching import made_lazy, staged
 from daskcorr.errors import InputError, one_of, whole_number
 from daskcorr.formats.inputs import as_table, to_anndata
 from daskcorr.preprocessing.filters import CellFilter
@@ -377,7 +377,7 @@ def _as_given(table: Table, given: Table) -> Any:
         table = table.loaded("give the data as a zarr or h5ad file, which is streamed")
     table = replace(table, history=histories.fingerprinted(table))
     if given.is_lazy and not table.is_lazy:
-        table = table.with_values(row_readers.of_values(table.values, table.empty_block()))
+        table = made_lazy(table)
     return to_anndata(table)
 
 

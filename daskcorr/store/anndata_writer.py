@@ -52,7 +52,8 @@ def _write_obs(group: Any, notes: Obs, n: int) -> None:
     """A column at a time, and long text in blocks, since an atlas's would not fit."""
     titles = notes.titles()
     _require_plain(titles)
-    if isinstance(notes, StoredObs) and (index := notes.index_title()):
+    if isinstance(notes, StoredObs) and notes.is_current:
+        index = notes.index_title
         columns: Iterator[tuple[Any, Any]] = (
             (title, notes.as_stored(title)) for title in dict.fromkeys([index, *titles])
         )

@@ -9,7 +9,7 @@ import xarray as xr
 from daskcorr import results
 from daskcorr.data import anndata_groups
 from daskcorr.data.names import AXES, unique_names
-from daskcorr.data.obs import read_index
+from daskcorr.data.obs import StoredObs
 from daskcorr.errors import InputError, StoreError, listed
 from daskcorr.formats import files, in_memory
 from daskcorr.runtime.locations import is_path, located
@@ -64,7 +64,7 @@ def annotate(
         raise InputError(f"annotate writes into an AnnData or its file, not {type(adata).__name__}")
     drafts.settle(located(adata))
     with anndata_editor.editing(path := files.existing(adata)) as editor:
-        names = {axis: unique_names(read_index(path, axis), axis) for axis in AXES}
+        names = {axis: unique_names(StoredObs(path, axis).index(), axis) for axis in AXES}
         found = elements.of(result, key, names)
         earlier = anndata_groups.read_part(path, f"uns/{key}") if overwrite else None
         editor.change(found, _outdated(found, key, earlier, editor.holds, overwrite))
