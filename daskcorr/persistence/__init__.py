@@ -71,10 +71,8 @@ def load(path: PathLike) -> Any:
         array([2.])
     """
     path = located(path)
-    mark = stores.finished_mark(path)
-    kind = mark["kind"]
-    with stores.naming(path):
-        if kind == stored.KIND:
+    with stores.opened(path) as (_, mark):
+        if (kind := mark["kind"]) == stored.KIND:
             return Distances(*stored.read_matrix(path))
         if kind == tensors.KIND:
             return tensors.read(path)
@@ -96,9 +94,8 @@ def _as_dataset(thing: Any) -> tuple[xr.Dataset, str]:
     if isinstance(thing, xr.DataArray):
         is_usable = isinstance(thing.name, str) and thing.name not in thing.coords
         dataset = thing.to_dataset(name=thing.name if is_usable else "values")
-        return datasets.encoded(
-            dataset.assign_attrs({} if is_usable else {"name": thing.name})
-        ), "array"
+        dataset.attrs = {} if is_usable else {"name": thing.name}
+        return datasets.encoded(dataset), "array"
     if isinstance(thing, pd.DataFrame):
         return columns.of_frame(thing), "table"
     if type(thing).__name__ in estimators.KINDS:

@@ -6,7 +6,6 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from math import inf
 from typing import Any
 
 from dask.base import get_scheduler
@@ -66,13 +65,6 @@ def fetch(key: Any) -> Any:
         ) from None
     name = f"fetch-{uuid.uuid4().hex}"
     return client.get({name: Task(name, unwrap, TaskRef(key))}, name)
-
-
-def share_in_use() -> float:
-    """How much of its memory limit this thread's worker takes."""
-    if not (worker := own_worker()):
-        return 0
-    return float(worker.monitor.get_process_memory() / (worker.memory_manager.memory_limit or inf))
 
 
 def workers(client: Any) -> dict[str, dict[str, Any]]:

@@ -112,12 +112,6 @@ def remove_tree(path: Any) -> None:
         path.fs.rm(path.path, recursive=True)
 
 
-def make_folder(path: Path) -> None:
-    """Make a folder. An object store needs none, and no bucket is ever made."""
-    if not is_remote(path):
-        path.mkdir(parents=True, exist_ok=True)
-
-
 def move(source: Any, target: Any) -> None:
     """In an object store, put a file or folder in place of `target`. With none, remove that."""
     if not source.is_file():

@@ -200,11 +200,13 @@ def release() -> None:
 
 def release_if_crowded() -> None:
     """On a worker, free what a task left behind. Near its limit, it would pause for ever."""
-    if cluster.share_in_use() > _PAUSES_AT - 0.1:
-        release()
-        if cluster.share_in_use() > _PAUSES_AT - 0.02:
-            gc.collect()
+    if (worker := cluster.own_worker()) and (limit := worker.memory_manager.memory_limit):
+        held = worker.monitor.get_process_memory
+        if held() > (_PAUSES_AT - 0.1) * limit:
             release()
+            if held() > (_PAUSES_AT - 0.02) * limit:
+                gc.collect()
+                release()
 
 
 @functools.cache

@@ -3,8 +3,8 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from dask.sizeof import sizeof
@@ -25,7 +25,7 @@ def run(
     items: Sequence[Any],
     *shared: Any,
     consume: Callable[[Any], object] | None = None,
-    graph: Mapping[Any, Any] | None = None,
+    graph: dict[Any, Any] | None = None,
     label: str | None = None,
     local: bool = False,
     imports: float = memory.IMPORTS,
@@ -42,17 +42,12 @@ def run(
     results: list[Any] = []
     is_nested, client = task_context.in_task(), None if local else task_context.client()
     with progress(label if len(items) > 1 else None, len(items)) as count:
-
-        def deliver(result: Any) -> None:
-            (consume or results.append)(result)
-            count()
-
-        job = _Job(function, items, shared, graph, deliver, imports)
+        job = _Job(function, items, shared, graph, consume or results.append, count, imports)
         if client:
             _on_cluster(job, client)
         elif graph is None and (is_nested or (len(items) < 2 and not dask_settings.is_watched())):
             for item in items:
-                deliver(function(*shared, item))
+                job.deliver(function(*shared, item))
         elif not local and task_context.is_sent():
             _on_processes(job, is_streamed=bool(consume))
         else:
@@ -60,19 +55,26 @@ def run(
     return results
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
-    """The arguments of `run`."""
+    """The arguments of `run`, and how many of its results are `done` with."""
 
     function: Callable[..., Any]
     items: Sequence[Any]
     shared: Sequence[Any]
-    graph: Mapping[Any, Any] | None
-    deliver: Callable[[Any], None]
+    graph: dict[Any, Any] | None
+    consume: Callable[[Any], object]
+    count: Callable[[], object]
     imports: float
+    done: int = 0
 
-    def nodes(self) -> list[Any]:
-        return [DataNode(None, item) if self.graph is None else item for item in self.items]
+    def deliver(self, result: Any) -> None:
+        self.consume(result)
+        self.count()
+        self.done += 1
+
+    def node(self, position: int) -> Any:
+        return DataNode(None, self.items[position]) if self.graph is None else self.items[position]
 
     def keys(self) -> list[tuple[str, str]]:
         function = getattr(self.function, "func", self.function)
@@ -80,11 +82,11 @@ class _Job:
         return [(name, f"{position:09}") for position in range(len(self.items))]
 
     def sent_tasks(self, shared: Sequence[Any]) -> dict[Any, Task]:
-        """The tasks for other processes, which get the shared values from these nodes."""
+        """What is left, for other processes, which get the shared values from these nodes."""
         settings = self.function, memory.task_share(imports=self.imports), __version__
         return {
-            key: Task(key, _call_on_worker, *settings, *shared, node)
-            for key, node in zip(self.keys(), self.nodes(), strict=True)
+            key: Task(key, _call_on_worker, *settings, *shared, self.node(position))
+            for position, key in enumerate(self.keys()[self.done :], self.done)
         }
 
 
@@ -100,22 +102,17 @@ def _call_on_worker(function: Callable[..., Any], budget: int, version: str, *ar
 
 def _on_cluster(job: _Job, client: Any) -> None:
     """Dask redoes a dead worker's tasks, but not what was sent to it. That is sent again here."""
-    done, failures = 0, 0
-
-    def counted(result: Any) -> None:
-        nonlocal done, failures
-        job.deliver(result)
-        done, failures = done + 1, 0
-
-    while done < len(job.items):
+    failures = 0
+    while (before := job.done) < len(job.items):
         try:
-            futures, rest = cluster.share(client, job.shared), replace(job, items=job.items[done:])
-            tasks = rest.sent_tasks([TaskRef(future.key) for future in futures])
-            cluster.gather_in_order(client, {**(job.graph or {}), **tasks}, list(tasks), counted)
+            futures = cluster.share(client, job.shared)
+            tasks = job.sent_tasks([TaskRef(future.key) for future in futures])
+            cluster.gather_in_order(client, (job.graph or {}) | tasks, list(tasks), job.deliver)
         except Exception as error:
             if not cluster.is_loss(client, error):
                 raise
-            if (failures := failures + 1) > _MOST_FAILURES:
+            failures = 1 if job.done > before else failures + 1
+            if failures > _MOST_FAILURES:
                 raise ClusterError(
                     "workers keep dying, or hold input that is lost; see their logs, and if they "
                     "ran out of memory, lower the budget (--memory). The same job then resumes"
@@ -129,7 +126,7 @@ def _on_processes(job: _Job, *, is_streamed: bool) -> None:
     tasks = job.sent_tasks([DataNode(None, value) for value in job.shared])
     keys, count = list(tasks), least if is_streamed else len(tasks)
     while some := keys[:count]:
-        graph = {**(job.graph or {}), **{key: tasks[key] for key in some}}
+        graph = (job.graph or {}) | {key: tasks[key] for key in some}
         results = list(get(with_persisted(graph), some))
         keys, largest = keys[count:], max(map(sizeof, results))
         count = max(least, memory.budget() // (_ROUNDS_A_BUDGET * largest + 1))
@@ -141,26 +138,22 @@ def _in_process(job: _Job) -> None:
     """Tasks deliver their own results, so the scheduler holds none."""
     count, budget = task_context.threads(), memory.configured()
     share = None if budget is None else budget // count
-    early: dict[int, Any] = {}
-    lock, due = threading.Lock(), 0
+    early, lock = dict[int, Any](), threading.Lock()
 
     def task(position: int, item: Any) -> None:
-        nonlocal due
         with task_context.as_task(share):
             result = job.function(*job.shared, item)
         with lock:
             early[position] = result
-            while due in early:
-                job.deliver(early.pop(due))
-                due += 1
+            while job.done in early:
+                job.deliver(early.pop(job.done))
 
     get = get_here if task_context.in_task() else dask_settings.sharing_get()
     if job.graph is None and not dask_settings.is_watched():
         return _from_a_queue(task, job.items, job.keys()[:count], get)
     # Dask starts independent tasks in the reverse order of their keys, compared as text.
-    pairs = enumerate(zip(job.keys()[::-1], job.nodes(), strict=True))
-    tasks = {key: Task(key, task, position, node) for position, (key, node) in pairs}
-    get(with_persisted({**job.graph, **tasks}) if job.graph else tasks, list(tasks))
+    tasks = {key: Task(key, task, at, job.node(at)) for at, key in enumerate(job.keys()[::-1])}
+    get(with_persisted(job.graph | tasks) if job.graph else tasks, list(tasks))
     return None
 
 

@@ -56,7 +56,9 @@ class Scratch:
         prefix = f"daskcorr-{socket.gethostname()}-"
         scratch_root().mkdir(parents=True, exist_ok=True)
         for lock in scratch_root().glob(f"{prefix}????????/{_LOCK}"):
-            _remove_if_abandoned(lock)
+            # A job on this machine that was killed leaves its folder, but no longer holds its lock.
+            with contextlib.suppress(OSError, locket.LockError), locket.lock_file(lock, timeout=0):
+                shutil.rmtree(lock.parent)
         require_scratch(nbytes, what)
         self._folder = Path(tempfile.mkdtemp(prefix=prefix, dir=scratch_root()))
         held = contextlib.ExitStack()
@@ -84,9 +86,3 @@ class Scratch:
 def _release(held: contextlib.ExitStack, owner: int) -> None:
     if os.getpid() == owner:  # and not a forked loader
         held.close()
-
-
-def _remove_if_abandoned(lock: Path) -> None:
-    """A job on this machine that was killed leaves its folder, but no longer holds its lock."""
-    with contextlib.suppress(OSError, locket.LockError), locket.lock_file(lock, timeout=0):
-        shutil.rmtree(lock.parent)

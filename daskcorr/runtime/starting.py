@@ -15,20 +15,17 @@ from daskcorr.runtime import cluster
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
-@contextlib.contextmanager
-def connected(address: str) -> Iterator[Any]:
+def connected(address: str) -> Any:
     """A client of the scheduler at `address`, with the TLS settings in Dask's configuration."""
     from distributed import Client
 
     try:
-        client = Client(address)
+        return Client(address)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"no Dask scheduler at {address} accepts this client; check the address and, for "
             "tls://, distributed.comm.tls in Dask's configuration"
         ) from error
-    with client:
-        yield client
 
 
 @contextlib.contextmanager
@@ -55,7 +52,7 @@ def slurm_workers(count: int) -> Iterator[Any]:
 
     Jobs that end are replaced. Unless TLS is set up there, the cluster gets keys of its own.
     """
-    from distributed import Client
+    from distributed import Client, Security
 
     try:
         from dask_jobqueue.slurm import SLURMCluster
@@ -69,8 +66,6 @@ def slurm_workers(count: int) -> Iterator[Any]:
             "set jobqueue.slurm.cores and memory in Dask's configuration; "
             "deploy/slurm/jobqueue.yaml is an example"
         )
-    from distributed.security import Security
-
     security = Security() if Security().require_encryption else True
     scheduler = {**_NO_DASHBOARD, **(settings.get("scheduler-options") or {})}
     keys = settings.get("shared-temp-directory") or str(Path.cwd())  # readable by this user alone

@@ -32,9 +32,14 @@ class Editor:
         self._as_found = stamps.Stamp(self.path, "obs")
 
     def holds(self, place: str) -> bool:
-        """Whether an element such as "obs/pam" is there."""
+        """Whether an element such as "obs/pam" is there. A column counts once it is listed."""
+        group, _, name = place.partition("/")
         with anndata_groups.opened(self.path) as root:
-            return _holds(root, place)
+            if group not in AXES:
+                return group in root and name in root[group]
+            if name == root[group].attrs["_index"]:
+                raise InputError(f"{name!r} holds the names in {group}; choose another key")
+            return name in list(root[group].attrs[_ORDER])
 
     def change(self, elements: Mapping[str, Any], removed: Sequence[str]) -> None:
         """Write these elements in place of any that are there, and take others out."""
@@ -92,16 +97,6 @@ def editing(path: Path) -> Iterator[Editor]:
                 "make one of it with `daskcorr convert`"
             )
         yield Editor(draft)
-
-
-def _holds(root: Any, place: str) -> bool:
-    """A column counts once the table lists it."""
-    group, _, name = place.partition("/")
-    if group not in AXES:
-        return group in root and name in root[group]
-    if name == root[group].attrs["_index"]:
-        raise InputError(f"{name!r} holds the names in {group}; choose another key")
-    return name in list(root[group].attrs[_ORDER])
 
 
 def _apply(root: Any, elements: Mapping[str, Any], removed: Sequence[str]) -> None:

@@ -32,23 +32,22 @@ def encoded(dataset: xr.Dataset) -> xr.Dataset:
             raise StoreError(f"a store cannot hold a variable or axis named {name!r}; rename it")
     if taken := sorted(dataset.attrs.keys() & {MARK, _COORDINATES}):
         raise StoreError(f"the attribute {taken[0]!r} is the store's own; rename it")
-    changed: dict[Any, Any] = {}
+    variables: dict[Any, Any] = dict(dataset.variables)
     for name, variable in dataset.variables.items():
-        is_names = isinstance(variable.dtype, pd.StringDtype) and not pd.isna(variable.data).any()
-        if variable.attrs or not (is_names or _is_stored_as_it_is(variable)):
-            changed[name] = columns.encoded(
-                variable.dims, variable.data, repr(name), variable.attrs
-            )
-    variables: dict[Any, Any] = {**dataset.variables, **changed}
+        if variable.attrs or not _is_plain_text(variable):
+            what = repr(name)
+            variables[name] = columns.encoded(variable.dims, variable.data, what, variable.attrs)
     attrs = columns.plain(dataset.attrs, "the attributes")
     coords = {name: variables.pop(name) for name in dataset.coords}
     return xr.Dataset(variables, xr.Coordinates(coords, indexes={}), attrs)
 
 
-def _is_stored_as_it_is(variable: xr.Variable) -> bool:
-    if variable.dtype != object or variable.ndim != 1:
-        return variable.dtype == object and columns.is_text(variable.to_numpy())
-    return all(map(columns.is_text, compact_names.in_blocks(variable)))
+def _is_plain_text(variable: xr.Variable) -> bool:
+    """Such as names, which need no encoding, and may be too many to make objects of at once."""
+    if isinstance(variable.dtype, pd.StringDtype):
+        return not pd.isna(variable.data).any()
+    is_vector = variable.dtype == object and variable.ndim == 1
+    return is_vector and all(map(columns.is_text, compact_names.in_blocks(variable)))
 
 
 def decoded(stored: xr.Dataset) -> xr.Dataset:

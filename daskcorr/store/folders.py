@@ -75,7 +75,8 @@ class OutputFolder:
     def draft(self, name: str) -> Path:
         """Where to write the file or store `name`."""
         path = self._draft.room() / name
-        locations.make_folder(path.parent)
+        if not locations.is_remote(path):  # an object store needs no folder, and gets no bucket
+            path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
     def check(self) -> dict[str, Found]:

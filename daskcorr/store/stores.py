@@ -165,7 +165,15 @@ def write_variables(root: Any, variables: Mapping[Any, xr.Variable]) -> None:
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The root and mark of a finished store, which must stay the same while it is read."""
-    mark = finished_mark(path)
+    drafts.settle(path)
+    if (mark := read_mark(path)) is None:
+        if not path.exists():
+            raise StoreError(f"{path} does not exist")
+        raise StoreError(f"{path} is not a daskcorr store; read data with dc.read")
+    if mark["format"] > FORMAT:
+        raise StoreError(f"{path} has format {mark['format']}, from a later daskcorr; upgrade")
+    if not mark["complete"]:
+        raise StoreError(f"{path} is unfinished; run the job that writes it again to resume")
     try:
         with naming(path):
             yield group(path), mark
@@ -184,21 +192,6 @@ def naming(path: Path) -> Iterator[None]:
     except (*READ_FAULTS, TypeError, AttributeError, IndexError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise StoreError(f"{path} is damaged ({fault}); write the store again") from error
-
-
-def finished_mark(path: Path) -> dict[str, Any]:
-    """`read_mark`, refusing all but a finished store that this release can read."""
-    drafts.settle(path)
-    if (mark := read_mark(path)) is None:
-        fault = (
-            "is not a daskcorr store; read data with dc.read" if path.exists() else "does not exist"
-        )
-        raise StoreError(f"{path} {fault}")
-    if mark["format"] > FORMAT:
-        raise StoreError(f"{path} has format {mark['format']}, from a later daskcorr; upgrade")
-    if not mark["complete"]:
-        raise StoreError(f"{path} is unfinished; run the job that writes it again to resume")
-    return mark
 
 
 def read_variable(root: Any, path: Path, name: str) -> xr.Variable:

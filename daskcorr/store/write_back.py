@@ -11,7 +11,6 @@ import functools
 import gc
 import inspect
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,8 +24,6 @@ from daskcorr.runtime.locations import is_path, is_remote, is_same, is_within
 from daskcorr.store import drafts
 
 _ZARR_FILES = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata")
-_wrapping = threading.Lock()
-_is_wrapped = False
 
 
 class _Guard:
@@ -154,19 +151,15 @@ def _checked_delete(delete: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
+@functools.cache
 def _wrap_writers() -> None:
-    global _is_wrapped
-    if _is_wrapped:
-        return
+    """Should two threads both get here, a second wrapper only repeats the first one's checks."""
     import anndata.io
     import h5py
     from zarr.storage import FsspecStore, LocalStore
 
-    with _wrapping:
-        if not _is_wrapped:
-            anndata.io.write_h5ad = _beside(anndata.io.write_h5ad)
-            anndata.io.write_zarr = _beside(anndata.io.write_zarr)
-            h5py.File.__init__ = _checked_open(h5py.File.__init__)
-            for store in (FsspecStore, LocalStore):
-                store.delete_dir = _checked_delete(store.delete_dir)  # type: ignore[method-assign]
-        _is_wrapped = True
+    anndata.io.write_h5ad = _beside(anndata.io.write_h5ad)
+    anndata.io.write_zarr = _beside(anndata.io.write_zarr)
+    h5py.File.__init__ = _checked_open(h5py.File.__init__)
+    for store in (FsspecStore, LocalStore):
+        store.delete_dir = _checked_delete(store.delete_dir)  # type: ignore[method-assign]

@@ -69,10 +69,8 @@ class Chunks:
     def array(self) -> Any:
         """The zarr array."""
         task_context.require_visible(self.path)
-        try:
+        with stores.naming(self.path / KIND):
             return stores.group(self.path)[KIND]
-        except stores.READ_FAULTS as error:
-            raise StoreError(f"{self.path / KIND} cannot be opened ({error})") from error
 
     @functools.cached_property
     def _writable(self) -> Any:
