@@ -72,6 +72,21 @@ def two_million():
     yield measured("cluster -k 8 --label type --memory 250MB", 2_000_000, wide)[0]
     line = "cluster -k 8 --samples SHEET --label batch --memory 250MB"
     yield measured(line, 2_000_000, chunked)[0]
+    yield filtered_in_python()
+
+
+def filtered_in_python():
+    """Unlike the command, `dc.analyse` ends by widening its result to the rows it left out."""
+
+    def analysed(n):
+        call = f"dc.analyse({str(atlas(n, 10, 'zarr'))!r}, k=8, min_counts=1, memory='250MB')"
+        return memory.measured(f"import daskcorr as dc; print({call}.filtered.mean().item())")
+
+    tiny = min(analysed(TINY)[1] for _ in range(2))
+    seconds, peak, (share,) = analysed(2_000_000)
+    work = '`dc.analyse(k=8, min_counts=1, memory="250MB")`, 2,000,000 × 10 values in zarr'
+    notes = f"{memory.peak(peak - tiny)} above a tiny job's {readable(tiny)}"
+    return Row(f"{work}, {float(share):.0%} filtered", seconds, notes=notes)
 
 
 def other_commands():

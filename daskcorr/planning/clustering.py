@@ -64,7 +64,10 @@ class Modules:
 
 @dataclass(frozen=True)
 class Clustering:
-    """Clustering for each of `ks`, the scores and the report. The options are `analyse`'s."""
+    """Clustering for each of `ks`, the scores and the report. The options are `analyse`'s.
+
+    If the result `is_widened`, it ends with a row for each sample that the filters left out.
+    """
 
     ks: Sequence[int]
     method: Any
@@ -72,6 +75,7 @@ class Clustering:
     n_boot: int
     resampling: Mapping[str, Any] = field(default_factory=dict)
     has_label: bool = False
+    is_widened: bool = False
 
     @cached_property
     def _method(self) -> Method:
@@ -120,6 +124,11 @@ class Clustering:
             _DRAWING + 8 * self.has_label + 8 * bool(self._replicates)
         )
 
+    def _widening_bytes(self, data: Any) -> int:
+        """The names of those that pass, beside everyone's, and a result with one variable twice."""
+        n, is_needed = data.shape[0], self.is_widened and data.is_filtered
+        return data.names + self._reporting_bytes(n) + self._choice_bytes(n) if is_needed else 0
+
     def needs(self, data: Any) -> list[Need]:
         n = data.shape[0]
         choosing_k.check_options(self.ks, n, self.criterion, self.n_boot, self.resampling)
@@ -133,6 +142,7 @@ class Clustering:
             Need(scoring, f"scoring {n:,} profiles", way_out, data.workspace),
             *(self._bootstrap(data) if self._replicates else ()),
             Need(self._reporting_bytes(n), f"writing the results of {n:,} profiles", way_out),
+            Need(self._widening_bytes(data), f"returning a result for all {n:,} rows", way_out),
         ]
 
     def _profiles_bytes(self, data: Any) -> int:
@@ -182,4 +192,5 @@ class Clustering:
             plan.seconds += 0.4 * count * cost.seconds
         heat_map = memory.allowance(int(_HEAT_MAP * min(n / _SHOWN, 1) ** 2) // plan.threads)
         plan.stage(self._reporting_bytes(n) + heat_map * plan.threads)
+        plan.stage(self._widening_bytes(data))
         plan.sweeps(2 * (1 if n <= scatter.EXACT_UP_TO else scatter.SAMPLE / n))

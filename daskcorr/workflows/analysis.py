@@ -18,6 +18,7 @@ from daskcorr.formats.options import Reading
 from daskcorr.metrics.registry import get_metric, metric_names
 from daskcorr.pairwise.matrix import Distances, require_distances
 from daskcorr.preprocessing.registry import OPTIONS
+from daskcorr.runtime import memory
 from daskcorr.runtime.locations import is_path, located
 from daskcorr.validation.choosing_k import CRITERIA
 from daskcorr.validation.scored_clustering import scored_clustering
@@ -176,8 +177,11 @@ def cluster(
         require_distances(data, "analyse")
         columns = {role: in_order(x, data.names) for role, x in columns.items()}
     how, resampling = _settled(k, method, criterion, n_boot), given(resampling)
-    task = planning.Clustering(**how, resampling=resampling, has_label=label is not None)
     random_state, out = seed(random_state), job.out
+    is_returned = not out.command  # a command is spared the memory of a result for every row
+    task = planning.Clustering(
+        **how, resampling=resampling, has_label=label is not None, is_widened=is_returned
+    )
     yield planning.planned(job.to_compare(data, None, *columns.values()), task)
 
     data, how["ks"] = staged(data) if isinstance(data, Table) else data, list(how["ks"])
@@ -198,10 +202,11 @@ def cluster(
         rows = everyone.notes if everyone and job.axis == "obs" else None
         out.write("result.zarr", result)
         out.write("labels.csv", profile_rows.by_profile(result, rows))
-        summary = reports.summary_of(result, cached)
-        out.finish_with_report(f"Clusters of {job.name}", summary, result.attrs)
-    if everyone and not out.command:  # a command returns nothing, so it is spared the memory
+        title = f"Clusters of {job.name}"
+        out.finish_with_report(title, reports.summary_of(result, cached), result.attrs)
+    if everyone and is_returned:
         del cached
+        memory.release()
         result = profile_rows.widened(result, everyone.names(job.axis))
     yield result, matrix
 

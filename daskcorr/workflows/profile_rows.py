@@ -1,6 +1,6 @@
 """Keeping labels and results in line with the rows of the input, when filters leave some out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -49,19 +49,29 @@ def by_profile(result: xr.Dataset, everyone: Obs | None = None) -> Iterator[pd.D
 
     Samples of `everyone` that were filtered out get the cluster -1.
     """
-    names, done = result.get_index(result.attrs["axis"]), 0
+    names = result.get_index(result.attrs["axis"])
     if everyone is None:
         yield from (_rows(result, span) for span in tiling.spans(len(names), compact_names.BLOCK))
         return
     blank = {"cluster": partitions.UNASSIGNED, "is_medoid": False}
-    for block in everyone.named_blocks():  # those that were kept come in the same order
-        table = _rows(result, slice(done, min(done + len(block), len(names)))).set_index("name")
-        done += int(table.index.isin(block).sum())
+    for block, _, span in _aligned(names, everyone.named_blocks()):
+        table = _rows(result, span).set_index("name")
         whole = {
             key: x.reindex(block, fill_value=blank.get(key, np.nan)) for key, x in table.items()
         }
         yield pd.DataFrame(whole).reset_index(names="name")
-    if done < len(names):
+
+
+def _aligned(kept: pd.Index, blocks: Iterable[Array]) -> Iterator[tuple[Array, Array, slice]]:
+    """Each block of the input's names, which of them were `kept`, and where those are in `kept`."""
+    done = 0
+    for block in blocks:  # filters keep the order
+        coming = np.asarray(kept[done : done + len(block)].astype(str), object)
+        is_kept = pd.Index(block).astype(str).isin(coming)
+        span = slice(done, done + int(is_kept.sum()))
+        done = span.stop
+        yield block, is_kept, span
+    if done < len(kept):
         raise InputError("the names in the input changed while the job ran; run it again")
 
 
@@ -75,20 +85,25 @@ def _rows(result: xr.Dataset, span: slice) -> pd.DataFrame:
 
 
 def widened(result: xr.Dataset, names: pd.Index) -> xr.Dataset:
-    """A result on the profiles that passed the filters, as one on all of `names`."""
+    """A result on the profiles that passed the filters, as one on all of `names`.
+
+    Each variable is taken out of `result` as it is widened, so that only one is ever held twice.
+    """
     axis = result.attrs["axis"]
-    memory.release()
-    kept = _positions(result.get_index(axis), names)
-    memory.release()
+    blocks = _aligned(result.get_index(axis), compact_names.in_blocks(names))
+    is_kept = np.concatenate([flags for _, flags, _ in blocks])
     whole = result.drop_dims(axis).assign_coords({axis: names})
-    for name, own in result.data_vars.items():
-        if axis in own.dims:
-            blank = {"f": np.nan, "O": ""}.get(own.dtype.kind, partitions.UNASSIGNED)
-            values = np.full((*own.shape[:-1], len(names)), blank, own.dtype)
-            values[..., kept] = own.data
-            whole[name] = own.dims, values, own.attrs
-    whole["filtered"] = axis, np.ones(len(names), bool)
-    whole["filtered"].data[kept] = False
+    for name in [name for name, x in result.data_vars.items() if axis in x.dims]:
+        own = result.variables[name]
+        del result[name]
+        memory.release()
+        blank = {"f": np.nan, "O": ""}.get(own.dtype.kind, partitions.UNASSIGNED)
+        values = np.full((*own.shape[:-1], len(names)), blank, own.dtype)
+        values.T[is_kept] = own.data.T
+        whole[name] = own.dims, values, own.attrs
+    del own
+    whole["filtered"] = axis, ~is_kept
+    kept = np.flatnonzero(is_kept)
     return whole.assign({x: whole[x].copy(data=kept[whole[x]]) for x in _POSITIONS if x in whole})
 
 
@@ -105,14 +120,11 @@ def matched(distances: Distances, result: xr.Dataset) -> Distances:
     names = result.get_index(result.attrs["axis"])
     if distances.names.equals(names):
         return distances
-    return distances.take(_positions(names, distances.names))
-
-
-def _positions(names: pd.Index, among: pd.Index) -> Array:
-    """Unnamed profiles are known by their positions, which a filter turns into text."""
+    # Unnamed profiles are known by their positions, which a filter turns into text.
+    among = distances.names
     lookup = compact_names.Lookup(among if compact_names.is_compact(among) else among.astype(str))
     blocks = compact_names.in_blocks(names)
     found = np.concatenate([lookup.positions(x.astype(str).astype(object)) for x in blocks])
     if (found < 0).any():
         raise InputError(f"the distances lack profiles of the result: {listed(names[found < 0])}")
-    return found
+    return distances.take(found)

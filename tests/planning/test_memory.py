@@ -146,6 +146,26 @@ def test_filtered_cells_keep_their_rows_and_labels(command, small_atlases):
     assert found["label"][passes].str.lstrip("'").tolist() == data.obs["type"][passes].tolist()
 
 
+@pytest.mark.parametrize("function", [dc.analyse, dc.plan])
+def test_a_result_that_cannot_be_widened_is_refused_at_once(function, command, monkeypatch):
+    write(cells(100_000), "x.h5ad")
+    monkeypatch.setattr("daskcorr.data.table.Table._surveyed", lambda _: 1 / 0)
+    line = "plan cluster x.h5ad -k 3 --min-counts 45 --label type --threads 1"
+    least = int(1.01 * needed(command(f"{line} --memory 20MB", fails="raise the budget")))
+    command(f"{line} --memory {least}")
+    with pytest.raises(BudgetError, match="returning a result for all 100,000 rows"):
+        function("x.h5ad", k=3, min_counts=45, label="type", threads=1, memory=least)
+
+
+def test_widening_by_blocks_keeps_each_row(small_atlases, tmp_path):
+    path = write(data := cells(300), tmp_path / "x.h5ad")
+    options = {"k": [2, 3], "min_counts": 45, "label": "type"}
+    found, passes = dc.analyse(path, memory="20MB", **options), data.X.sum(axis=1) >= 45
+    assert np.array_equal(found.filtered, ~passes)
+    assert found.label.values.tolist() == np.where(passes, data.obs["type"], "").tolist()
+    assert np.array_equal(found.labels[passes], dc.analyse(data[passes].copy(), **options).labels)
+
+
 def test_a_long_sheet_is_matched_by_blocks(small_atlases, monkeypatch, tmp_path, rng):
     monkeypatch.setattr("daskcorr.formats.sheets._CELLS_AT_ONCE", 60)
     monkeypatch.setattr("daskcorr.formats.sheets._LEAST_HEAD", 20)
