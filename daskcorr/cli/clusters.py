@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from daskcorr.cli import options
-from daskcorr.cli.calling import call
+from daskcorr.cli.calling import job
 from daskcorr.cli.options import COUNT, PATH, flag
 from daskcorr.cluster import METHODS
 
@@ -17,8 +17,7 @@ _CRITERION = flag(
     help="What chooses k.",
 )
 _ONTOLOGY = flag("--ontology", type=PATH, help="The OBO file that a GAF needs.")
-_resampling = options.group(
-    "resampling",
+_RESAMPLING = (
     flag(
         "--resample",
         type=click.Choice(["profiles", "features"]),
@@ -51,9 +50,8 @@ def _bootstrap(default: int) -> click.Option:
     return flag(*names, type=count, default=default, help="Replicates that score stability.")
 
 
-@click.command()
-@options.data
-@options.each(
+@job(
+    "analysis:cluster",
     flag(
         "-k",
         required=True,
@@ -63,133 +61,116 @@ def _bootstrap(default: int) -> click.Option:
     _CRITERION,
     flag("--method", type=_METHODS, default="pam", help="PAM or a linkage."),
     _bootstrap(0),
+    flag("--label", help="A column of known labels to compare the clusters with."),
+    options.SEED,
+    resampling=_RESAMPLING,
+    distance=(options.AXIS_FLAG, *options.METRIC),
+    preprocessing=options.PREPROCESSING,
 )
-@_resampling
-@click.option("--label", help="A column of known labels to compare the clusters with.")
-@options.metric
-@options.preprocessing
-@options.random_state
-@options.output
-@options.runtime
-def cluster(**flags: Any) -> None:
+def cluster() -> None:
     """Cluster DATA; write labels.csv, result.zarr and report.html.
 
     DATA is any file that `daskcorr convert` takes, several of them as one atlas, or a store
     written by `daskcorr distances`.
     """
-    from daskcorr.workflows.analysis import cluster
-
-    call(cluster, flags)
 
 
-@click.command()
-@options.paths
-@options.reading
-@options.group(
-    "study",
-    flag(
-        "--metric",
-        "metrics",
-        multiple=True,
-        required=True,
-        help="Repeat it; each is set against the first. Options follow a colon: NAME:alpha=2.",
+@job(
+    "compare:comparison",
+    options.SEED,
+    study=(
+        flag(
+            "--metric",
+            "metrics",
+            multiple=True,
+            required=True,
+            help="Repeat it; each is set against the first. Options follow a colon: NAME:alpha=2.",
+        ),
+        flag(
+            "--method",
+            "methods",
+            multiple=True,
+            type=_METHODS,
+            default=["pam"],
+            help="PAM or a linkage; may be repeated.",
+        ),
+        flag("--label", help="A column of known labels, for the adjusted Rand index."),
+        flag(
+            "-k",
+            callback=_ks,
+            help="A number or a range. By default the number of labels, or else 2:20.",
+        ),
+        _CRITERION,
+        options.AXIS_FLAG,
+        _bootstrap(100),
+        flag("--n-repeats", type=COUNT, default=1, help="How many bootstraps."),
+        flag("--nodes", is_flag=True, help="Also count the nodes of each tree that dissolve."),
+        flag("--annotations", type=PATH, help="A GAF or GMT file, for clusters of genes."),
+        _ONTOLOGY,
+        options.DTYPE,
     ),
-    flag(
-        "--method",
-        "methods",
-        multiple=True,
-        type=_METHODS,
-        default=["pam"],
-        help="PAM or a linkage; may be repeated.",
-    ),
-    flag("--label", help="A column of known labels, for the adjusted Rand index."),
-    flag(
-        "-k",
-        callback=_ks,
-        help="A number or a range. By default the number of labels, or else 2:20.",
-    ),
-    _CRITERION,
-    options.AXIS_FLAG,
-    _bootstrap(100),
-    flag("--n-repeats", type=COUNT, default=1, help="How many bootstraps."),
-    flag("--nodes", is_flag=True, help="Also count the nodes of each tree that dissolve."),
-    flag("--annotations", type=PATH, help="A GAF or GMT file, for clusters of genes."),
-    _ONTOLOGY,
-    options.DTYPE,
+    resampling=_RESAMPLING,
+    preprocessing=options.PREPROCESSING,
+    reading=options.READING,  # each file is a data set, so nothing is joined
 )
-@_resampling
-@options.preprocessing
-@options.random_state
-@options.output
-@options.runtime
-def compare(**flags: Any) -> None:
+def compare() -> None:
     """Cluster each DATA under each metric and method; write comparison.csv and report.html.
 
     Finished data sets are kept if it is interrupted.
     """
-    from daskcorr.workflows.compare import comparison
-
-    call(comparison, flags)
 
 
-@click.command()
-@options.data
-@options.group(
-    "finding",
-    flag("--min-size", type=int, default=20, help="The fewest genes in a module."),
-    flag("--deep-split", type=int, default=1, help="0 to 4; higher gives smaller modules."),
-    flag("--min-membership", type=float, help="The least correlation of a gene with its module."),
+@job(
+    "genes:modules",
+    finding=(
+        flag("--min-size", type=int, default=20, help="The fewest genes in a module."),
+        flag("--deep-split", type=int, default=1, help="0 to 4; higher gives smaller modules."),
+        flag(
+            "--min-membership", type=float, help="The least correlation of a gene with its module."
+        ),
+    ),
+    distance=options.METRIC,
+    preprocessing=options.PREPROCESSING,
 )
-@options.gene_metric
-@options.preprocessing
-@options.output
-@options.runtime
-def modules(**flags: Any) -> None:
+def modules() -> None:
     """Find modules of co-expressed genes in DATA.
 
     It writes modules.csv (each gene's module, sign and membership), eigengenes.csv, result.zarr
     and report.html.
     """
-    from daskcorr.workflows.genes import modules
-
-    call(modules, flags)
 
 
-@click.command()
-@click.argument("labels", type=PATH)
-@click.option("--annotations", type=PATH, required=True, help="A GAF, or gene sets in a .gmt file.")
-@options.each(_ONTOLOGY)
-@options.output
-def enrich(**flags: Any) -> None:
+@job(
+    "genes:enrich",
+    flag("--annotations", type=PATH, required=True, help="A GAF, or gene sets in a .gmt file."),
+    _ONTOLOGY,
+    argument=click.Argument(["labels"], type=PATH),
+    reading=(),
+    runtime=(),
+)
+def enrich() -> None:
     """Find the terms that each cluster of genes is rich in; write enrichment.csv and report.html.
 
     LABELS is the folder that `cluster --axis var` or `modules` wrote, its result.zarr, or a table
     of gene names with a column `cluster` or `module`.
     """
-    from daskcorr.workflows.genes import enrich
-
-    call(enrich, flags)
 
 
-@click.command()
-@options.data
-@click.option(
-    "--fit",
-    "--model",
-    type=PATH,
-    required=True,
-    help="The folder that `daskcorr cluster` wrote with PAM, or its result.zarr.",
+@job(
+    "saved_fits:assign",
+    flag(
+        "--fit",
+        "--model",
+        type=PATH,
+        required=True,
+        help="The folder that `daskcorr cluster` wrote with PAM, or its result.zarr.",
+    ),
 )
-@options.output
-@options.runtime
-def assign(**flags: Any) -> None:
+def assign() -> None:
     """Give the samples of DATA the clusters of their nearest medoids; write labels.csv.
 
     Genes are matched by name, and the preprocessing of the fit is applied unchanged.
     """
-    from daskcorr.workflows.saved_fits import assign
-
-    call(assign, flags)
 
 
 @click.command()

@@ -151,45 +151,38 @@ class Compared(Read):
         plan.pairs /= 1 + self.is_square
         if self.metric is None:
             plan.steps.append(f"A precomputed {n:,} x {n:,} matrix, held in memory.")
-            plan.held, plan.pair_seconds = (
-                plan.held + table.nbytes * table.is_lazy,
-                InMemory.pair_seconds,
-            )
+            plan.held += table.nbytes * table.is_lazy
+            plan.pair_seconds = InMemory.pair_seconds
             return
         ready, axis = self.ready, self.axis
         if not self.is_square:
             ready, axis = _like((n + m, self.length), ready), "obs"
-        route, reading = (
-            routes.choose(ready, axis, self.metric, self.dtype),
-            routes.reading_seconds(table),
-        )
+        route = routes.choose(ready, axis, self.metric, self.dtype)
         against = f" against {m:,}" * (not self.is_square)
         what = f"{n:,} {NOUNS[self.axis]}s{against}, each of {route.length:,} values"
         plan.steps += [f"{what}, by {self.name}.", _ROUTES[route.kind]]
         plan.pair_seconds, plan.scratch = route.pair_seconds, route.scratch_bytes
-        plan.seconds = reading * (2 + 2 * bool(self.steps)) + demands.seconds(
-            self.steps, table.shape
-        )
+        reading = routes.reading_seconds(table)
+        plan.seconds = reading * (2 + 2 * bool(self.steps))
+        plan.seconds += demands.seconds(self.steps, table.shape)
         plan.by_passes = route.kind == routes.STREAMED
         plan.row_bytes = route.row_bytes
         self._loading(plan, route)
         if route.kind == routes.STREAMED:
-            panels = min(0.4 * memory.budget(), 12 * min(n / 2, 8192) ** 2 * task_context.threads())
-            plan.stage(
-                max(panels, 4 * route.scratch_bytes) + task_context.threads() * self._passing()
-            )
-            plan.pair_seconds += reading / (panels / task_context.threads() / 12)
+            panels = min(0.4 * memory.budget(), 12 * min(n / 2, 8192) ** 2 * plan.threads)
+            plan.stage(max(panels, 4 * route.scratch_bytes) + plan.threads * self._passing())
+            plan.pair_seconds += reading / (panels / plan.threads / 12)
         elif route.kind != routes.ON_DISK:
             plan.resident = route.n * route.row_bytes
             plan.held += plan.resident
-        plan.stage(task_context.threads() * self._passing())
+        plan.stage(plan.threads * self._passing())
         if record := derived.record_of(self.metric):
             plan.sweeps(1)
             plan.by_passes, plan.pair_seconds = True, 2 * record.pair_seconds
 
     def _loading(self, plan: Plan, route: routes.Route) -> None:
         """The forms of the data that come into memory because they are small beside the budget."""
-        table, passing = self.tables[0], task_context.threads() * self._passing()
+        table, passing = self.tables[0], plan.threads * self._passing()
         is_streamed = route.kind in (routes.STREAMED, routes.SUMMARISED) and not self.steps
         if (
             table.is_lazy
@@ -223,10 +216,8 @@ class Stored:
 
     def add_to(self, plan: Plan) -> None:
         n, m = self.shape
-        kind, plan.by_passes = (
-            "lazy" if self.source.is_computed else "stored",
-            self.source.by_passes,
-        )
+        kind = "lazy" if self.source.is_computed else "stored"
+        plan.by_passes = self.source.by_passes
         plan.steps.append(f"A {kind} {n:,} x {m:,} matrix of {self.name} distances.")
         plan.pairs, plan.pair_seconds = plan.pairs / (1 + self.is_square), self.source.pair_seconds
 

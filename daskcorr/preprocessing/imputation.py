@@ -1,6 +1,5 @@
 """scImpute (Li and Li 2018), fitted once so that it treats each cell alone."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,10 @@ from scipy.optimize import nnls
 from scipy.special import expit, gammaln
 
 from daskcorr.data import blocks
-from daskcorr.data.table import Table
 from daskcorr.data.table_caching import chosen_rows
 from daskcorr.errors import InputError
 from daskcorr.preprocessing.demands import FEWER_GENES
-from daskcorr.preprocessing.operations import Notes, Operation, pieces
+from daskcorr.preprocessing.operations import Notes, pieces
 from daskcorr.preprocessing.steps import Step, Training
 from daskcorr.runtime import memory, task_context
 from daskcorr.runtime.blas import serial_blas
@@ -28,54 +26,26 @@ _OFFSET = 0.01  # the method's log(count + 1.01), which a gamma can hold
 
 
 class Imputation(Step):
-    """Fills the likely dropouts of logged data."""
+    """Fills the likely dropouts of logged data. The names of its fitted arrays begin `impute_`.
+
+    A cell's group is the highest of `cell @ directions + offsets`. `mixtures[group]` has rows of
+    each gene's dropout rate, the gamma's shape and rate, and the normal's mean and standard
+    deviation; the rate is NaN for a gene that is left alone. `donors` are cells of the groups
+    `homes`.
+    """
 
     impute_groups: int | None
     words = {"impute": "dropouts were imputed by the scImpute method (Li and Li 2018)"}
     fills_zeros = is_costly = True
 
     def fit(self, data: Training) -> dict[str, Any]:
-        if data.has_negatives or not data.is_logged:
-            raise InputError("imputing needs logged counts; add log1p=True (--log1p)")
-        imputer = Imputer.fitted(data.settled(), self.impute_groups or _GROUPS)
-        return {f"impute_{name}": values for name, values in vars(imputer).items()}
-
-    def operation(self) -> "Imputer":
-        return Imputer(*(self.fitted[f"impute_{name}"] for name in Imputer.__match_args__))
-
-    def demand(self, n: int, genes: int, *, least: bool) -> tuple[str, int, int]:
-        return "imputing", _needed_bytes(n, genes), task_context.threads()
-
-    def seconds(self, n: int, genes: int) -> float:
-        return 3e-3 * n
-
-
-def _needed_bytes(n: int, genes: int) -> int:
-    return 80 * min(n, _SAMPLE) * genes
-
-
-@dataclass(frozen=True)
-class Imputer(Operation):
-    """A cell's group is the highest of `cell @ directions + offsets`.
-
-    `mixtures[group]` has rows of each gene's dropout rate, the gamma's shape and rate, and the
-    normal's mean and standard deviation; the rate is NaN for a gene that is left alone. `donors`
-    are cells of the groups `homes`.
-    """
-
-    directions: Array
-    offsets: Array
-    mixtures: Array
-    donors: Array
-    homes: Array
-    fills_zeros = True
-
-    @classmethod
-    def fitted(cls, table: Table, groups: int) -> "Imputer":
-        """Learn from up to 5,000 random cells of logged data."""
+        """Learn from up to 5,000 random cells."""
         from sklearn.cluster import KMeans
         from sklearn.utils.extmath import randomized_svd
 
+        if data.has_negatives or not data.is_logged:
+            raise InputError("imputing needs logged counts; add log1p=True (--log1p)")
+        table, groups = data.settled(), self.impute_groups or _GROUPS
         (n, genes), rng = table.shape, np.random.default_rng(0)
         if groups > n / 3:
             raise InputError(f"{n:,} samples are too few for {groups} groups; lower impute_groups")
@@ -88,31 +58,46 @@ class Imputer(Operation):
             directions = (means.cluster_centers_ @ axes).T
             offsets = -centre @ directions - (means.cluster_centers_**2).sum(axis=1) / 2
         members = [np.flatnonzero(means.labels_ == group) for group in range(groups)]
-        mixtures = np.array(run(lambda own: _mixtures(cells[own]), members, local=True))
         donors = np.concatenate([own[:_DONORS] for own in members])
-        kept = cells[donors].astype(np.float32)
-        return cls(directions, offsets, mixtures, kept, means.labels_[donors])
+        return {
+            "impute_directions": directions,
+            "impute_offsets": offsets,
+            "impute_mixtures": np.array(run(lambda x: _mixtures(cells[x]), members, local=True)),
+            "impute_donors": cells[donors].astype(np.float32),
+            "impute_homes": means.labels_[donors],
+        }
 
-    def doubtful(self, cells: Array) -> tuple[Array, Array]:
+    def _doubtful(self, cells: Array) -> tuple[Array, Array]:
         """Each cell's group, and which of its entries are more likely dropouts than not."""
-        groups = (cells @ self.directions + self.offsets).argmax(axis=1)
+        fitted = self.fitted
+        groups = (cells @ fitted["impute_directions"] + fitted["impute_offsets"]).argmax(axis=1)
         flags = np.zeros(cells.shape, bool)
         for group in np.unique(groups):
-            values, mixture = _shifted(cells[groups == group]), self.mixtures[group]
+            values, mixture = _shifted(cells[groups == group]), fitted["impute_mixtures"][group]
             flags[groups == group] = (_dropout(values, *mixture) > 0.5) & (values < mixture[3])
         return groups, flags
 
     def apply(self, block: Block, obs: Notes) -> Block:
-        result = np.array(blocks.dense(block))
+        result, fitted = np.array(blocks.dense(block)), self.fitted
         with serial_blas():
             for rows in pieces(block):
-                groups, flags = self.doubtful(result[rows].astype(np.float64))
+                groups, flags = self._doubtful(result[rows].astype(np.float64))
                 for group in np.unique(groups):
-                    donors = self.donors[self.homes == group].astype(np.float64)
-                    is_on = ~np.isnan(self.mixtures[group, 0])
+                    donors = fitted["impute_donors"][fitted["impute_homes"] == group].astype(float)
+                    is_on = ~np.isnan(fitted["impute_mixtures"][group, 0])
                     for i in np.flatnonzero(groups == group):
                         _fill(result[rows][i], flags[i], is_on & ~flags[i], donors)
         return sparse.csr_matrix(result) if sparse.issparse(block) else result
+
+    def demand(self, n: int, genes: int, *, least: bool) -> tuple[str, int, int]:
+        return "imputing", _needed_bytes(n, genes), task_context.threads()
+
+    def seconds(self, n: int, genes: int) -> float:
+        return 3e-3 * n
+
+
+def _needed_bytes(n: int, genes: int) -> int:
+    return 80 * min(n, _SAMPLE) * genes
 
 
 def _fill(cell: Array, doubtful: Array, reliable: Array, donors: Array) -> None:

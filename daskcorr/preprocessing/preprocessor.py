@@ -21,9 +21,8 @@ from daskcorr.errors import InputError, one_of, whole_number
 from daskcorr.formats.inputs import as_table, to_anndata
 from daskcorr.preprocessing.filters import CellFilter
 from daskcorr.preprocessing.operations import Notes, Operation, Selection, applied, fused, var_after
-from daskcorr.preprocessing.registry import OPTIONS
+from daskcorr.preprocessing.registry import OPTIONS, PRESETS
 from daskcorr.preprocessing.steps import Step, Training, steps_for
-from daskcorr.presets import PRESETS
 from daskcorr.runtime import memory
 from daskcorr.store import states, write_back
 from daskcorr.store.checkpoints import Journal

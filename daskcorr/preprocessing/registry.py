@@ -1,9 +1,9 @@
-"""The steps in their order, each with its options.
+"""The steps in their order, each with its options, and the named sets of those.
 
 This imports nothing heavy, so that the commands can make their flags from it and keep help quick.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Option(NamedTuple):
@@ -47,3 +47,15 @@ STEPS = {
     ),
 }
 OPTIONS = {option.name: option for options in STEPS.values() for option in options}
+PRESETS: dict[str, dict[str, Any]] = {
+    "single-cell": {
+        "min_genes": 1,
+        "min_cells": 3,
+        "target_sum": 1e4,
+        "log1p": True,
+        "n_top_genes": 2_000,
+        "scale": True,
+        "max_value": 10.0,
+        "n_pcs": "auto",
+    }
+}

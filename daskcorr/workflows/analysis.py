@@ -141,18 +141,14 @@ def _grouped(keywords: Options) -> dict[str, Options]:
 
 def _settled(k: Any, method: Any, criterion: str, n_boot: int) -> Options:
     """How to cluster. Every default that could depend on the data belongs here."""
-    if isinstance(k, str) or not isinstance(k, Iterable):
-        k = [] if k is None else [k]  # with none, the method finds its own number or refuses
-    elif not (k := partitions.ascending(k)):
+    is_several = isinstance(k, Iterable) and not isinstance(k, str)
+    # With no k, the method finds its own number or refuses.
+    ks = partitions.ascending(k if is_several else [] if k is None else [k])
+    if is_several and not ks:
         raise InputError("k is empty; give at least one number of clusters")
     one_of("criterion", criterion, CRITERIA)
     n_boot = whole_number("bootstrap", n_boot, least=0)
-    return {
-        "ks": partitions.ascending(k),
-        "method": method,
-        "criterion": criterion,
-        "n_boot": n_boot,
-    }
+    return {"ks": ks, "method": method, "criterion": criterion, "n_boot": n_boot}
 
 
 def cluster(

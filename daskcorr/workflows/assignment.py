@@ -49,7 +49,7 @@ def assign(
     if metric.derived:
         raise InputError(f"{metric.name} distances need all training samples; use dc.KMedoids")
     _check_unchanged(kept, metric)
-    table = _read(data, kept["origin"], reading)
+    table = read(data, kept["origin"], reading)
     names, passes = table.obs_names, np.ones(table.shape[0], bool)
     steps = Preprocessor.from_history(kept["steps"]) if kept["steps"] else None
     for step in frozen.still_needed(table, steps):
@@ -84,12 +84,7 @@ def _check_unchanged(kept: Mapping[str, Any], metric: Metric) -> None:
         )
 
 
-def read(data: Any, fit: xr.Dataset, **reading: Any) -> Table:
-    """The data, as `assign` reads it."""
-    return _read(data, references.state_of(fit)["origin"], reading)
-
-
-def _read(data: Any, origin: str, reading: dict[str, Any]) -> Table:
+def read(data: Any, origin: str, reading: dict[str, Any]) -> Table:
     """Data with a record of its steps is in X. Any other is where the training data was."""
     group, _, name = origin.partition("/")
     if not name or not has_layers(data) or reading.get("layer") or reading.get("use_rep"):

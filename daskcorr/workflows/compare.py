@@ -1,7 +1,6 @@
 """`dc.compare` and `daskcorr compare`."""
 
 import contextlib
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,22 +8,18 @@ import numpy as np
 import pandas as pd
 
 from daskcorr import __version__
-from daskcorr.cluster import partitions
-from daskcorr.cluster.methods import Method, get_method
 from daskcorr.data.labels import column_of, titles_of
-from daskcorr.data.names import AXES
 from daskcorr.data.table import Table
-from daskcorr.errors import InputError, one_of, seed, whole_number
+from daskcorr.errors import InputError
 from daskcorr.formats.inputs import as_table, paths_in
 from daskcorr.formats.several_files import short_names
-from daskcorr.interpretation.gene_sets import GeneSets, gene_sets
-from daskcorr.metrics import Metric, get_metric
+from daskcorr.interpretation.gene_sets import GeneSets
+from daskcorr.metrics import Metric
 from daskcorr.runtime.locations import located
 from daskcorr.runtime.progress import progress
 from daskcorr.store.checkpoints import Journal
 from daskcorr.store.fingerprints import digest
 from daskcorr.types import PathLike
-from daskcorr.validation.choosing_k import CRITERIA
 from daskcorr.validation.wins import win_counts
 from daskcorr.workflows.comparison_trials import Protocol
 from daskcorr.workflows.jobs import Job, Options, Stages, given
@@ -107,7 +102,7 @@ def compare(
     study |= {"axis": axis, "n_boot": n_boot, "n_repeats": n_repeats, "nodes": nodes}
     study |= {"annotations": annotations, "ontology": ontology, "dtype": dtype}
     draws = dict(zip(_USUAL_DRAWS, (resample, duplicates, subsample, groups), strict=True))
-    protocol = _protocol(tables, study, draws, preprocessor, random_state)
+    protocol = Protocol(tables, study, draws, preprocessor, random_state)
     return _compared(protocol, tables, checkpoint)
 
 
@@ -115,7 +110,7 @@ def comparison(job: Job, *, study: Options, resampling: Options, random_state: i
     """Write the table of `compare`, with each path as a data set of its own."""
     tables, out = {name: job.read(path) for name, path in _named(job.data).items()}, job.out
     steps = job.preprocessor(of_genes=study["axis"] == "var")
-    protocol = _protocol(tables, study, _USUAL_DRAWS | given(resampling), steps, random_state)
+    protocol = Protocol(tables, study, _USUAL_DRAWS | given(resampling), steps, random_state)
     *others, largest = sorted(tables, key=lambda name: tables[name].shape[protocol.axis == "var"])
     with _naming(largest):
         plan = protocol.planned(job, tables[largest], [tables[name] for name in others])
@@ -129,34 +124,6 @@ def comparison(job: Job, *, study: Options, resampling: Options, random_state: i
     out.finish_with_report(f"Metrics compared on {name}", summary_of(table), table.attrs)
 
 
-def _protocol(
-    tables: Mapping[str, Table], study: Options, draws: Options, steps: Any, random_state: Any
-) -> Protocol:
-    """Check the options."""
-    axis, sets = study["axis"], study["annotations"]
-    one_of("axis", axis, AXES)
-    one_of("criterion", study["criterion"], CRITERIA)
-    methods = [get_method(method) for method in _distinct(study["methods"], "method")]
-    if sets is not None and axis != "var":
-        raise InputError("annotations describe genes; cluster those with axis='var' (--axis var)")
-    return Protocol(
-        _named_metrics(_distinct(study["metrics"], "metric"), methods),
-        methods,
-        axis,
-        study["label"],
-        None if study["k"] is None else _checked_ks(study["k"], tables, axis),
-        study["criterion"],
-        steps,
-        whole_number("n_boot", study["n_boot"], least=0),
-        whole_number("n_repeats", study["n_repeats"]),
-        study["nodes"],
-        draws,
-        sets if isinstance(sets, GeneSets | None) else gene_sets(sets, study["ontology"]),
-        study["dtype"],
-        seed(random_state),
-    )
-
-
 def _compared(protocol: Protocol, tables: dict[str, Table], kept: PathLike | None) -> pd.DataFrame:
     table, draws = _with_win_counts(_run(protocol, tables, kept)), dict(protocol.resampling)
     table.attrs = {name: getattr(protocol, name) for name in ("axis", "n_boot", "n_repeats")}
@@ -165,42 +132,6 @@ def _compared(protocol: Protocol, tables: dict[str, Table], kept: PathLike | Non
     if protocol.preprocessor is not None:
         table.attrs["preprocessing"] = protocol.preprocessor.options()
     return table
-
-
-def _checked_ks(k: Any, tables: Mapping[str, Table], axis: str) -> list[int]:
-    """The numbers of clusters in order, if every data set has that many profiles."""
-    ks = partitions.ascending(k if isinstance(k, Iterable) else [k])
-    for name, table in tables.items():
-        if ks and ks[-1] > (n := table.shape[axis == "var"]):
-            raise InputError(
-                f"in {name}, k is {ks[-1]}, but there are only {n:,} profiles to cluster"
-            )
-    return list(ks)
-
-
-def _distinct(some: Any, noun: str) -> list[Any]:
-    found = [some] if isinstance(some, str | Metric) else list(some)
-    if not found or any(each in found[:at] for at, each in enumerate(found)):
-        raise InputError(f"give at least one {noun}, and each only once")
-    return found
-
-
-def _named_metrics(metrics: list[str | Metric], methods: list[Method]) -> dict[str, Metric]:
-    found = {}
-    for metric in metrics:
-        if isinstance(metric, Metric):
-            name = metric.name + "".join(f":{key}={x}" for key, x in metric.options.items())
-            found[name] = metric
-            continue
-        name, *parts = metric.split(":")
-        try:
-            options = {key: pd.to_numeric(x) for key, x in (part.split("=") for part in parts)}
-        except ValueError:
-            raise InputError(f"write the options in {metric!r} as in {name}:alpha=2") from None
-        found[metric] = get_metric(name, **options)
-    for method, (name, metric) in itertools.product(methods, found.items()):
-        method.check(name, metric.is_euclidean)
-    return found
 
 
 def _named(datasets: Any) -> dict[str, Any]:

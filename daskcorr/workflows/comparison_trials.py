@@ -1,7 +1,8 @@
 """One data set under every metric and method, on the same bootstrap draws."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,25 +10,26 @@ import numpy as np
 import pandas as pd
 
 from daskcorr import planning
-from daskcorr.cluster import quality
-from daskcorr.cluster.methods import Method, Problem, clustered
+from daskcorr.cluster import partitions, quality
+from daskcorr.cluster.methods import Method, Problem, clustered, get_method
 from daskcorr.data.labels import column_of
+from daskcorr.data.names import AXES
 from daskcorr.data.table import Table
 from daskcorr.data.table_caching import staged
-from daskcorr.errors import InputError
+from daskcorr.errors import InputError, one_of, seed, whole_number
 from daskcorr.interpretation.enrich import compare_enrichment, enrich
-from daskcorr.interpretation.gene_sets import GeneSets
-from daskcorr.metrics import Metric
+from daskcorr.interpretation.gene_sets import GeneSets, gene_sets
+from daskcorr.metrics import Metric, get_metric
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.pairwise.matrix_caching import for_reuse
 from daskcorr.types import Array
 from daskcorr.validation import consensus, stability
-from daskcorr.validation.choosing_k import choose_k
+from daskcorr.validation.choosing_k import CRITERIA, choose_k
 from daskcorr.validation.draws import Draws
 from daskcorr.validation.replicates import Labels, outcomes
 from daskcorr.validation.wins import SCORES, paired
-from daskcorr.workflows.jobs import Job, given
+from daskcorr.workflows.jobs import Job, Options, given
 from daskcorr.workflows.profile_rows import labelled
 
 _MOST_K = 20
@@ -48,24 +50,72 @@ class _Trial:
     terms: pd.DataFrame | None
 
 
-@dataclass(frozen=True)
-class Protocol:
-    """The options of `dc.compare`, checked."""
+def _checked_ks(k: Any, tables: Mapping[str, Table], axis: str) -> list[int]:
+    """The numbers of clusters in order, if every data set has that many profiles."""
+    ks = partitions.ascending(k if isinstance(k, Iterable) else [k])
+    for name, table in tables.items():
+        if ks and ks[-1] > (n := table.shape[axis == "var"]):
+            raise InputError(
+                f"in {name}, k is {ks[-1]}, but there are only {n:,} profiles to cluster"
+            )
+    return list(ks)
 
-    metrics: Mapping[str, Metric]
-    methods: Sequence[Method]
-    axis: str
-    label: Any
-    ks: Sequence[int] | None
-    criterion: str
-    preprocessor: Any
-    n_boot: int
-    n_repeats: int
-    nodes: bool
-    resampling: Mapping[str, Any]
-    sets: GeneSets | None
-    dtype: Any
-    seed: int
+
+def _distinct(some: Any, noun: str) -> list[Any]:
+    found = [some] if isinstance(some, str | Metric) else list(some)
+    if not found or any(each in found[:at] for at, each in enumerate(found)):
+        raise InputError(f"give at least one {noun}, and each only once")
+    return found
+
+
+def _named_metrics(metrics: list[str | Metric], methods: list[Method]) -> dict[str, Metric]:
+    found = {}
+    for metric in metrics:
+        if isinstance(metric, Metric):
+            name = metric.name + "".join(f":{key}={x}" for key, x in metric.options.items())
+            found[name] = metric
+            continue
+        name, *parts = metric.split(":")
+        try:
+            options = {key: pd.to_numeric(x) for key, x in (part.split("=") for part in parts)}
+        except ValueError:
+            raise InputError(f"write the options in {metric!r} as in {name}:alpha=2") from None
+        found[metric] = get_metric(name, **options)
+    for method, (name, metric) in itertools.product(methods, found.items()):
+        method.check(name, metric.is_euclidean)
+    return found
+
+
+class Protocol:
+    """The options of `dc.compare`, checked. Its attributes, in order, make a checkpoint's key."""
+
+    def __init__(
+        self, tables: Mapping[str, Table], study: Options, draws: Options, steps: Any, state: Any
+    ) -> None:
+        axis, sets = study["axis"], study["annotations"]
+        one_of("axis", axis, AXES)
+        one_of("criterion", study["criterion"], CRITERIA)
+        methods = [get_method(method) for method in _distinct(study["methods"], "method")]
+        if sets is not None and axis != "var":
+            raise InputError(
+                "annotations describe genes; cluster those with axis='var' (--axis var)"
+            )
+        self.metrics = _named_metrics(_distinct(study["metrics"], "metric"), methods)
+        self.methods = methods
+        self.axis = axis
+        self.label = study["label"]
+        self.ks = None if study["k"] is None else _checked_ks(study["k"], tables, axis)
+        self.criterion = study["criterion"]
+        self.preprocessor = steps
+        self.n_boot = whole_number("n_boot", study["n_boot"], least=0)
+        self.n_repeats = whole_number("n_repeats", study["n_repeats"])
+        self.nodes = study["nodes"]
+        self.resampling = draws
+        self.sets = (
+            sets if isinstance(sets, GeneSets | None) else gene_sets(sets, study["ontology"])
+        )
+        self.dtype = study["dtype"]
+        self.seed = seed(state)
 
     def _labelled(self, table: Table) -> tuple[Table, dict[str, str]]:
         columns = given({"label": self.label, "groups": self.resampling["groups"]})

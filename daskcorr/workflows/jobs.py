@@ -22,7 +22,7 @@ from daskcorr.formats.inputs import as_table, paths_in
 from daskcorr.pairwise.building import distances
 from daskcorr.pairwise.matrix import Distances
 from daskcorr.persistence import load
-from daskcorr.presets import PRESETS
+from daskcorr.preprocessing.registry import PRESETS
 from daskcorr.runtime import memory, starting
 from daskcorr.runtime.locations import is_within
 from daskcorr.store import drafts, guard

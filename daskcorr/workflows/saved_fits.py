@@ -5,6 +5,7 @@ from pathlib import Path
 import xarray as xr
 
 from daskcorr import planning
+from daskcorr.cluster import references
 from daskcorr.workflows import assignment, profile_rows
 from daskcorr.workflows.jobs import Job, Stages, saved
 
@@ -13,7 +14,7 @@ def assign(job: Job, *, fit: Path) -> Stages:
     """Write the clusters of new samples."""
     clusters, out = saved(fit, "result.zarr", xr.Dataset), job.out
     job.protect(job.data)
-    table = assignment.read(job.data, clusters, **job.reading)
+    table = assignment.read(job.data, references.state_of(clusters)["origin"], job.reading)
     yield planning.planned(planning.Read([table], {}), planning.Rows(40, "assigning"))
 
     result = assignment.assign(table, clusters)

@@ -39,10 +39,8 @@ def companions(key: str, entry: Any) -> list[str]:
     stem = "" if key == NEIGHBOURS else f"{key}_"
     columns = [f"{axis}/{key}{end}" for axis in AXES for end in ("", *(f"_{c}" for c in _COLUMNS))]
     edges = [f"{axis}p/{stem}{n}" for axis in AXES for n in ("distances", "connectivities")]
-    possible, entry = (
-        [*columns, *edges, f"obsm/X_{key}"],
-        entry if isinstance(entry, Mapping) else {},
-    )
+    possible = [*columns, *edges, f"obsm/X_{key}"]
+    entry = entry if isinstance(entry, Mapping) else {}
     if _LISTED in entry:
         written = [place for place in possible if place in list(entry[_LISTED])]
     elif isinstance(record := entry.get("daskcorr", entry.get("params")), Mapping) and (
