@@ -149,11 +149,11 @@ def test_filtered_cells_keep_their_rows_and_labels(command, small_atlases):
 @pytest.mark.parametrize("function", [dc.analyse, dc.plan])
 def test_a_result_that_cannot_be_widened_is_refused_at_once(function, command, monkeypatch):
     data = cells(100_000)
-    data.obs_names = data.obs_names.str.rjust(200, "A")  # so that names outweigh the tiles
+    data.obs_names = data.obs_names.str.rjust(600, "A")  # so that the names outweigh PAM
     write(data, "x.h5ad")
     monkeypatch.setattr("daskcorr.data.table.Table._surveyed", lambda _: 1 / 0)
     line = "plan cluster x.h5ad -k 3 --min-counts 45 --label type --threads 1"
-    least = int(1.01 * needed(command(f"{line} --memory 40MB", fails="raise the budget")))
+    least = int(1.01 * needed(command(f"{line} --memory 90MB", fails="raise the budget")))
     command(f"{line} --memory {least}")
     with pytest.raises(BudgetError, match="returning a result for all 100,000 rows"):
         function("x.h5ad", k=3, min_counts=45, label="type", threads=1, memory=least)
