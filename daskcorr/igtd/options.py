@@ -6,20 +6,25 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from daskcorr.data import blocks
 from daskcorr.data.labels import gene_positions
-from daskcorr.data.moments import gene_moments
+from daskcorr.data.moments import Moments, gene_moments
+from daskcorr.data.table import Table
+from daskcorr.data.table_caching import gene_panels
 from daskcorr.errors import InputError, one_of, whole_number
 from daskcorr.formats.channels import Channels
-from daskcorr.igtd import choosing, ranks, search
+from daskcorr.igtd import ranks, search
 from daskcorr.igtd.painting import Painter
 from daskcorr.metrics import Metric, get_metric
 from daskcorr.preprocessing.demands import widest
 from daskcorr.preprocessing.preprocessor import Preprocessor
-from daskcorr.runtime import memory
+from daskcorr.runtime import memory, tiling
+from daskcorr.runtime.scheduling import run
 from daskcorr.types import Array
 
 # Twice the largest rank must fit in int32.
 MOST_FEATURES = 46_000
+SELECTIONS = ("variance", "sd", "mad")
 FEWER = "keep fewer with n_features (--n-features)"
 
 
@@ -46,7 +51,7 @@ def check(options: LayoutOptions, available: int, channels: int) -> tuple[int, t
     get_metric(options.metric)
     one_of("error", options.error, search.ERRORS)
     one_of("pixel_distance", options.pixel_distance, ranks.PIXEL_DISTANCES)
-    one_of("select_by", options.select_by, choosing.SELECTIONS)
+    one_of("select_by", options.select_by, SELECTIONS)
     one_of("method", options.method, search.METHODS)
     whole_number("max_steps", options.max_steps, least=0)
     weights_of(options, channels)
@@ -98,8 +103,28 @@ def unarranged(options: LayoutOptions, tables: Channels) -> Painter:
     moments = [gene_moments(table) for table in tables]
     if p < len(genes):
         each = zip(tables, moments, columns, strict=True)
-        places = [choosing.places(*channel, options.select_by) for channel in each]
-        columns = columns.take(choosing.most_varied(places, weights_of(options, len(tables)), p), 1)
+        places = np.array([_places(*channel, options.select_by) for channel in each])
+        best = np.argsort(weights_of(options, len(tables)) @ places, kind="stable")[:p]
+        columns = columns.take(np.sort(best), 1)
     none = np.zeros(columns.shape)
     plain = Painter(widths, columns, none, none + 1, np.arange(p), shape)
     return plain.rescaled(moments) if options.scale else plain
+
+
+def _places(table: Table, moments: Moments, columns: Array, by: str) -> Array:
+    """Where each of `columns` stands among them, from 0 for the one that varies most."""
+    variance = moments.variance[columns]
+    spread = _median_deviations(table)[columns] if by == "mad" else variance
+    return np.argsort(np.lexsort((-variance, -spread)))
+
+
+def _median_deviations(table: Table) -> Array:
+    found, step = [], max(2**20 // table.shape[0], 1)
+    for _, genes in gene_panels(table):
+        found += run(_of_genes, tiling.spans(genes.shape[0], step), genes, local=True)
+    return np.concatenate(found)
+
+
+def _of_genes(genes: Array, span: slice) -> Array:
+    values = blocks.dense(blocks.as_block(blocks.row_range(genes, span)))
+    return np.median(np.abs(values - np.median(values, axis=1, keepdims=True)), axis=1)

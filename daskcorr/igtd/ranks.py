@@ -33,7 +33,7 @@ def feature_ranks(distances: Distances) -> Array:
 
     It never holds more than 12 bytes a pair.
     """
-    values = triangles.lower(distances.to_numpy())
+    values = np.concatenate([row[:i] for i, row in enumerate(distances.to_numpy())])
     memory.release()
     keys = triangles.sort_keys(values.view(np.int32))
     keys.sort()

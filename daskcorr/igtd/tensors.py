@@ -1,9 +1,7 @@
 """Images written out: as one zarr tensor, and as PNG files."""
 
-import functools
 import math
 import re
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from dask.task_spec import Task
 
 from daskcorr.data import blocks, row_readers, safe_zarr
 from daskcorr.data.names import as_names
@@ -70,21 +67,14 @@ def _write_rows(sources: list[Any], painter: Painter, path: Path, span: slice) -
 
 def read(path: Path) -> xr.DataArray:
     """A stored tensor, lazily."""
-    import dask.array as da
-
     with stores.opened(path) as (root, _):
         array, names = root["images"], as_names(stores.read_variable(root, path, "obs").data)
         if safe_zarr.lacks_chunks(array):
             raise StoreError(f"{path} lacks some chunks; write the images again")
         attrs = {key: value for key, value in root.attrs.items() if key != stores.MARK}
         reader = row_readers.OfArray(array, Stamp(path, "images"))
-    name, spans = f"images-{uuid.uuid4().hex}", tiling.spans(array.shape[0], array.chunks[0])
-    keys = [(name, i, 0, 0, 0) for i in range(len(spans))]
-    graph = {
-        k: Task(k, functools.partial(reader.read, s)) for k, s in zip(keys, spans, strict=True)
-    }
-    chunks = tuple(map(tiling.size, spans)), *((side,) for side in array.shape[1:])
-    values = da.Array(graph, name, chunks, array.dtype)
+    like = np.empty((0, *array.shape[1:]), array.dtype)
+    values = row_readers.as_dask(reader, array.shape, like, array.chunks[0])
     return xr.DataArray(values, {"obs": names}, _DIMS, "images", attrs)
 
 

@@ -9,18 +9,6 @@ _TILE = 64
 
 
 @kernel
-def lower(matrix: Array) -> Array:
-    """The triangle of a square."""
-    values, at = np.empty(len(matrix) * (len(matrix) - 1) // 2, matrix.dtype), 0
-    for i in range(len(matrix)):
-        source, target = matrix[i], values[at : at + i]
-        for j in range(i):
-            target[j] = source[j]
-        at += i
-    return values
-
-
-@kernel
 def unfold(triangle: Array, scale: float, out: Array) -> None:
     """Fill a square of integers with the triangle times `scale`, rounded, on both sides."""
     for top in range(0, len(out), _TILE):

@@ -8,8 +8,8 @@ import numpy as np
 from daskcorr.data.moments import Moments
 from daskcorr.data.survey import Survey
 from daskcorr.errors import InputError, one_of
-from daskcorr.kernels import entropy, profiles
-from daskcorr.metrics.geometric import sum_of_differences, sum_of_squares
+from daskcorr.kernels import cores, entropy, profiles
+from daskcorr.metrics.geometric import sum_of_squares
 from daskcorr.metrics.magnitudes import keep_differences
 from daskcorr.metrics.registry import Metric, Stream, square_root
 from daskcorr.types import Array
@@ -17,12 +17,8 @@ from daskcorr.types import Array
 _NEARLY_ALL = 0.99
 
 
-def _mean_difference(a: Array, b: Array) -> Array:
-    return sum_of_differences(a, b) / a.shape[1]
-
-
-def _mean_square(a: Array, b: Array) -> Array:
-    return sum_of_squares(a, b) / a.shape[1]
+def _mean(term: int, a: Array, b: Array) -> Array:
+    return cores.pair_sums(term, a, b) / a.shape[1]
 
 
 def _with_p(metric: Metric) -> Metric:
@@ -30,8 +26,8 @@ def _with_p(metric: Metric) -> Metric:
     metric = replace(metric, options={"p": int(metric.options["p"])})
     if metric.options["p"] == 1:
         return metric
-    core = "euclidean", {"mean": True}
-    return replace(metric, core=_mean_square, finish=square_root, is_euclidean=True, on_device=core)
+    core, twin = partial(_mean, cores.SQUARES), ("euclidean", {"mean": True})
+    return replace(metric, core=core, finish=square_root, is_euclidean=True, on_device=twin)
 
 
 def _mean_and_sd(block: Array, origin: float = 0.0) -> Array:
@@ -113,7 +109,7 @@ def _for_signs(metric: Metric, survey: Survey) -> Metric:
 METRICS: list[Metric] = [
     Metric(
         "wasserstein",
-        _mean_difference,
+        partial(_mean, cores.DIFFERENCES),
         prepare=np.sort,
         formula="mean(|sorted x - sorted y|^p)^(1/p), with p = 1 or 2",
         is_metric=True,

@@ -14,7 +14,6 @@ from daskcorr.metrics.registry import Metric, Stream, square_root
 from daskcorr.types import Array
 
 sum_of_squares = partial(cores.pair_sums, cores.SQUARES)
-sum_of_differences = partial(cores.pair_sums, cores.DIFFERENCES)
 
 
 def _add(term: int, sums: Array, a: Array, b: Array) -> None:
@@ -61,10 +60,6 @@ def _jaccard(a: Array, b: Array) -> Array:
     return _unshared(bits.shared_bits(a, b), *sizes)
 
 
-def _nonzero_counts(block: Array) -> Array:
-    return np.count_nonzero(block, axis=1)
-
-
 def _add_shared(sums: Array, a: Array, b: Array) -> None:
     sums[0] += bits.shared_bits(_presence(a), _presence(b))
 
@@ -74,9 +69,8 @@ def _close_shared(sums: Array, of_a: Array, of_b: Array) -> Array:
 
 
 def _with_neighbours(metric: Metric) -> Metric:
-    return replace(
-        metric, options={"n_neighbors": whole_number("n_neighbors", metric.options["n_neighbors"])}
-    )
+    count = whole_number("n_neighbors", metric.options["n_neighbors"])
+    return replace(metric, options={"n_neighbors": count})
 
 
 EUCLIDEAN = Metric(
@@ -96,7 +90,7 @@ METRICS: list[Metric] = [
     EUCLIDEAN,
     Metric(
         "manhattan",
-        sum_of_differences,
+        partial(cores.pair_sums, cores.DIFFERENCES),
         formula="sum(|x - y|)",
         is_metric=True,
         adapt=keep_differences,
@@ -126,7 +120,7 @@ METRICS: list[Metric] = [
         stream=Stream(
             _add_shared,
             _close_shared,
-            totals=_nonzero_counts,
+            totals=partial(np.count_nonzero, axis=1),
             of_products=_unshared,
             values="presence",
         ),

@@ -114,10 +114,8 @@ def stability(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """
     scores = style.needing(result, ["jaccard"], "dc.stability")["jaccard"].to_numpy()
     ax, at, lost = style.axes(ax), np.arange(scores.shape[1]), result["dissolved"].to_numpy()
-    ends, colours = (
-        np.quantile(scores, [0.05, 0.25, 0.75, 0.95], 0),
-        np.where(lost, style.RED, style.BLUE).tolist(),
-    )
+    ends = np.quantile(scores, [0.05, 0.25, 0.75, 0.95], 0)
+    means, colours = scores.mean(0), np.where(lost, style.RED, style.BLUE).tolist()
     thick = float(np.clip(200 / len(at), 1, 8))
     ax.vlines(at, ends[0], ends[3], colours, linewidth=min(thick / 3, 1))
     ax.vlines(at, ends[1], ends[2], colours, linewidth=thick, alpha=0.4)
@@ -126,13 +124,9 @@ def stability(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         (lost, "X", style.RED, "dissolved"),
     ):
         if own.any():
-            ax.plot(
-                at[own], scores.mean(0)[own], mark, color=colour, label=name, ms=min(thick + 1, 6)
-            )
+            ax.plot(at[own], means[own], mark, color=colour, label=name, ms=min(thick + 1, 6))
     ax.axhline(DISSOLVES_BELOW, color=style.GREY, linestyle="--", linewidth=1, zorder=0)
-    ax.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize=style.SMALL
-    )
+    style.legend_above(ax)
     style.name_ticks(ax.xaxis, at)
     ax.set(xlabel="cluster", ylabel="Jaccard score", ylim=(0, 1.03), xlim=(-0.7, len(at) - 0.3))
     return ax
@@ -205,7 +199,7 @@ def embedding(places: Any, result: xr.Dataset, *, ax: Axes | None = None) -> Axe
     centres = pd.DataFrame(points).groupby(groups).median().drop(index=-1, errors="ignore")
     for cluster, x, y in centres.head(60).itertuples():
         edge = {"edgecolor": style.colours(cluster), **box}
-        ax.text(x, y, str(cluster), size=style.SMALL, ha="center", va="center", bbox=edge)
+        style.centred(ax, x, y, cluster, size=style.SMALL, bbox=edge)
     ax.set(xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
     if len(shown) < len(labels):
         noun = NOUNS[str(labels.dims[0])]
@@ -273,10 +267,10 @@ def labels(result: xr.Dataset, known: Any = None, *, ax: Axes | None = None) -> 
     counts = counts.iloc[np.argsort(counts.to_numpy().argmax(axis=1), kind="stable")]
     shares = counts.div(counts.sum(axis=1), axis=0).to_numpy()
     ax = style.axes(ax, 6.5, min(1.6 + 0.25 * len(counts), 7))
-    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    image = style.heat(ax, shares, "Blues", vmin=0, vmax=1)
     for i, j in np.argwhere(counts.to_numpy()) if max(counts.shape) <= 12 else ():
         ink = "white" if shares[i, j] > 0.6 else style.INK
-        ax.text(j, i, f"{counts.iat[i, j]:,}", size=7, ha="center", va="center", color=ink)
+        style.centred(ax, j, i, f"{counts.iat[i, j]:,}", size=7, color=ink)
     style.name_ticks(ax.xaxis, counts.columns)
     ax.set_yticks(range(len(counts)), [style.text(name) for name in counts.index], size=style.SMALL)
     ax.set_xlabel("cluster")

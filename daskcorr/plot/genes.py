@@ -11,13 +11,13 @@ from daskcorr.errors import InputError
 from daskcorr.interpretation.enrich import SIGNIFICANT
 from daskcorr.plot import style
 
-_MOST_MODULES, _MOST_STEPS, _MOST_TERMS = 12, 200, 30
+_MOST_STEPS, _MOST_TERMS = 200, 30
 _MARKS = "osD^v<>"
 
 
 def _nothing(ax: Axes, words: str) -> Axes:
     ax.set_axis_off()
-    ax.text(0.5, 0.5, words, ha="center", va="center")
+    style.centred(ax, 0.5, 0.5, words)
     return ax
 
 
@@ -39,8 +39,7 @@ def modules(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         >>> counts = dc.datasets.counts(60, 200, n_types=3)
         >>> ax = dc.plot.modules(dc.modules(counts, min_size=5))
     """
-    sizes = style.needing(result, ["eigengenes"], "dc.modules")["size"].to_numpy()
-    chosen = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_MODULES])
+    chosen = style.largest(style.needing(result, ["eigengenes"], "dc.modules")["size"].to_numpy())
     ax = style.axes(ax, 8.5, 0.6 + 1.6 * -(-len(chosen) // 3))
     if not len(chosen):
         return _nothing(ax, "No module was found.")
@@ -90,16 +89,10 @@ def terms(table: pd.DataFrame, *, top: int = 3, ax: Axes | None = None) -> Axes:
         return _nothing(ax, f"No term has q below {SIGNIFICANT}.")
     clusters = found["cluster"]
     codes = clusters.to_numpy() if clusters.dtype.kind == "i" else pd.factorize(clusters)[0]
-    bars = ax.barh(
-        range(len(found)), -np.log10(found["q"].clip(1e-300)), color=style.colours(codes)
-    )
-    counts = [f"{row.n_overlap} of {row.n_term}" for row in found.itertuples()]
-    ax.bar_label(bars, counts, size=7, padding=2)
-    names = (f"{row.name or row.term}" for row in found.itertuples())
-    shown = [
-        f"{style.text(name, 44)} · {style.text(c, 10)}"
-        for name, c in zip(names, clusters, strict=True)
-    ]
+    strengths, rows = -np.log10(found["q"].clip(1e-300)), list(found.itertuples())
+    bars = ax.barh(range(len(found)), strengths, color=style.colours(codes))
+    ax.bar_label(bars, [f"{row.n_overlap} of {row.n_term}" for row in rows], size=7, padding=2)
+    shown = [f"{style.text(x.name or x.term, 44)} · {style.text(x.cluster, 10)}" for x in rows]
     ax.set_yticks(range(len(found)), shown, size=style.SMALL)
     ax.set(xlabel="-log10 q", ylabel="term · cluster", ylim=(len(found) - 0.4, -0.6))
     ax.margins(x=0.12)
@@ -129,24 +122,17 @@ def comparison(table: pd.DataFrame, *, score: str | None = None, ax: Axes | None
     if score not in table:
         raise InputError(f"the comparison has no score {score!r}")
     (rows, metrics), methods = pd.factorize(table["metric"]), table["method"].unique()
-    ax, rng = (
-        style.axes(ax, 7, 1.4 + 0.25 * len(metrics) * (1 + len(methods))),
-        np.random.default_rng(0),
-    )
-    for at, method in enumerate(methods):
+    ax = style.axes(ax, 7, 1.4 + 0.25 * len(metrics) * (1 + len(methods)))
+    rng = np.random.default_rng(0)
+    for at, (method, mark) in enumerate(zip(methods, itertools.cycle(_MARKS))):
         own = (table["method"] == method).to_numpy()
         y = rows[own] + 0.7 * ((at + 0.5) / len(methods) - 0.5)
-        values, mark = (
-            table[score][own].replace([np.inf, -np.inf], np.nan),
-            _MARKS[at % len(_MARKS)],
-        )
+        values = table[score][own].replace([np.inf, -np.inf], np.nan)
         shaken = y + rng.uniform(-0.2, 0.2, len(y)) / len(methods) * (own.sum() > len(metrics))
         ax.plot(values, shaken, mark, color=style.colours(at), alpha=0.45, ms=3.5, mew=0)
         means = values.groupby(y).mean()
         ax.plot(means, means.index, mark, color=style.colours(at), mec="black", ms=8, label=method)
-    ax.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, fontsize=style.SMALL
-    )
+    style.legend_above(ax)
     style.name_ticks(ax.yaxis, metrics, most=36)
     ax.set(xlabel={"ari": "adjusted Rand index", "jaccard": "mean Jaccard score"}.get(score, score))
     ax.set_ylim(len(metrics) - 0.5, -0.5)

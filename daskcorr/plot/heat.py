@@ -60,7 +60,9 @@ def clustermap(
     result = xr.Dataset() if result is None else result
     if result and result.sizes.get(matrix.axis) != len(matrix):
         raise InputError("the result is not of these profiles")
-    shown, square, top = _ordered(matrix, result)
+    most = style.within_budget(_SHOWN, 24 * _SHOWN)
+    ordered = _by_tree if results.TREE.is_in(result) else _by_clusters
+    shown, square, top = ordered(matrix, result, most)
     bars = {"cluster": result["labels"].to_numpy()} if results.LABELS.is_in(result) else {}
     bars |= {"label": result["label"].to_numpy()} if results.KNOWN_LABELS.is_in(result) else {}
     given = {} if annotations is None else annotations
@@ -91,13 +93,11 @@ def clustermap(
             frameon=False,
             fontsize=7,
         )
+    heat.set_xticks([])
     if len(shown) <= 2 * style.MOST_TICKS:
         names = [style.text(name, 14) for name in matrix.names[shown]]
-        heat.set_xticks(
-            np.arange(len(shown)) + 0.5, names, rotation=90, size=5 if len(shown) > 40 else 7
-        )
-    else:
-        heat.set_xticks([])
+        size = 5 if len(shown) > 40 else 7
+        heat.set_xticks(np.arange(len(shown)) + 0.5, names, rotation=90, size=size)
     heat.tick_params(length=0)
     some = f"{len(shown):,} of " if len(shown) < len(matrix) else ""
     heat.set_xlabel(f"{some}{len(matrix):,} {NOUNS[matrix.axis]}s")
@@ -108,29 +108,25 @@ def _average_tree(square: Array) -> Array:
     return hierarchy.linkage(squareform(square, checks=False), "average")
 
 
-def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees.Top]:
+def _by_tree(matrix: Distances, result: xr.Dataset, most: int) -> tuple[Array, Array, trees.Top]:
     """The profiles to show in their order, their distances, and the tree above them."""
-    most = style.within_budget(_SHOWN, 24 * _SHOWN)
-    if results.TREE.is_in(result):
-        rows = result["linkage"].to_numpy()
-        order = result["leaves"].to_numpy()[hierarchy.leaves_list(rows)]
-        shown = order[style.evenly(len(order), most)]
-        return (
-            shown,
-            dense_arrays.rectangle(matrix.source, shown, shown),
-            trees.top_of(rows, _BRANCHES, True),
-        )
-    labels = (
-        result["labels"].to_numpy()
-        if results.LABELS.is_in(result)
-        else -matrix.undefined.astype(int)
-    )
+    rows = result["linkage"].to_numpy()
+    order = result["leaves"].to_numpy()[hierarchy.leaves_list(rows)]
+    shown = order[style.evenly(len(order), most)]
+    square = dense_arrays.rectangle(matrix.source, shown, shown)
+    return shown, square, trees.top_of(rows, _BRANCHES, True)
+
+
+def _by_clusters(
+    matrix: Distances, result: xr.Dataset, most: int
+) -> tuple[Array, Array, trees.Top]:
+    """`_by_tree`, with a tree made here: of the clusters, or of the profiles if there is one."""
+    has_labels = results.LABELS.is_in(result)
+    labels = result["labels"].to_numpy() if has_labels else -matrix.undefined.astype(int)
     order = np.argsort(narrowed(labels), kind="stable")[np.count_nonzero(labels < 0) :]
     shown = order[style.evenly(len(order), most)]
-    square, groups = (
-        dense_arrays.rectangle(matrix.source, shown, shown),
-        pd.factorize(labels[shown])[0],
-    )
+    square = dense_arrays.rectangle(matrix.source, shown, shown)
+    groups = pd.factorize(labels[shown])[0]
     sizes, within = np.bincount(groups), np.zeros(len(shown), np.intp)
     rows = np.empty((0, 4))
     for own in (np.flatnonzero(groups == group) for group in np.flatnonzero(sizes > 1)):
@@ -147,24 +143,13 @@ def _ordered(matrix: Distances, result: xr.Dataset) -> tuple[Array, Array, trees
 
 
 def _draw_distances(ax: Axes, square: Array, extent: Any, metric: str) -> None:
-    low, high = (
-        np.quantile(square[~np.eye(len(square), dtype=bool)], [0.01, 0.99])
-        if len(square) > 1
-        else (0, 1)
-    )
+    pairs = square[~np.eye(len(square), dtype=bool)]
+    low, high = np.quantile(pairs, [0.01, 0.99], overwrite_input=True) if len(pairs) else (0, 1)
     if len(square) > _PIXELS:
         edges = np.linspace(0, len(square), _PIXELS + 1).astype(int)
         square = np.add.reduceat(np.add.reduceat(square, edges[:-1]), edges[:-1], axis=1)
         square /= np.outer(np.diff(edges), np.diff(edges))
-    image = ax.imshow(
-        square,
-        "viridis_r",
-        vmin=low,
-        vmax=high,
-        interpolation="nearest",
-        aspect="auto",
-        extent=extent,
-    )
+    image = style.heat(ax, square, "viridis_r", vmin=low, vmax=high, extent=extent)
     style.colour_bar(ax, image, style.text(metric))
     ax.set_yticks([])
 
@@ -174,15 +159,13 @@ def _draw_values(ax: Axes, values: Array, genes: pd.Index, extent: Any) -> None:
     spread = values.std(axis=0).filled(0)
     chosen = np.argsort(-spread, kind="stable")[: max(min(_FEATURES, np.count_nonzero(spread)), 1)]
     scores = ((values[:, chosen] - values[:, chosen].mean(axis=0)) / spread[chosen]).T
-    order = (
-        hierarchy.leaves_list(hierarchy.linkage(scores.filled(0), "average"))
-        if len(chosen) > 1
-        else [0]
-    )
-    how = {"cmap": "RdBu_r", "vmin": -3, "vmax": 3, "extent": extent}
-    style.colour_bar(ax, ax.imshow(scores[order], aspect="auto", **how), "standard deviations")
+    if len(chosen) > 1:
+        order = hierarchy.leaves_list(hierarchy.linkage(scores.filled(0), "average"))
+        scores, chosen = scores[order], chosen[order]
+    image = ax.imshow(scores, "RdBu_r", aspect="auto", vmin=-3, vmax=3, extent=extent)
+    style.colour_bar(ax, image, "standard deviations")
     places = (np.arange(len(chosen)) + 0.5) / len(chosen)
-    ax.set_yticks(places, [style.text(name, 16) for name in genes[chosen][order]], size=5.5)
+    ax.set_yticks(places, [style.text(name, 16) for name in genes[chosen]], size=5.5)
 
 
 def _draw_bar(ax: Axes, name: Any, values: Array) -> list[Patch]:
@@ -190,41 +173,26 @@ def _draw_bar(ax: Axes, name: Any, values: Array) -> list[Patch]:
     ax.set(xticks=[], frame_on=False)
     ax.set_yticks([0.5], [style.text(name, 14)], size=style.SMALL)
     ax.tick_params(length=0)
-    how: dict[str, Any] = {
-        "aspect": "auto",
-        "extent": (0, len(values), 0, 1),
-        "interpolation": "nearest",
-    }
+    extent = 0, len(values), 0, 1
     if name == "cluster":
-        ax.imshow(style.colours(values)[None], **how)
+        style.heat(ax, style.colours(values)[None], extent=extent)
         edges = np.r_[0, np.flatnonzero(np.diff(values)) + 1, len(values)]
         for start, size in zip(edges, np.diff(edges), strict=False):
             if size > 0.025 * len(values):
                 ink = "black" if style.colours(values[start])[:3].mean() > 0.5 else "white"
-                ax.text(
-                    start + size / 2,
-                    0.45,
-                    values[start],
-                    size=7,
-                    ha="center",
-                    va="center",
-                    color=ink,
-                )
+                style.centred(ax, start + size / 2, 0.45, values[start], size=7, color=ink)
         return []
     column = pd.Series(values).mask(lambda value: value == "")
     if column.dtype.kind in "fiu" and column.nunique() > _MOST_KEYS:
-        ax.imshow(column.to_numpy(float)[None], cmap="Greys", **how)
+        style.heat(ax, column.to_numpy(float)[None], "Greys", extent=extent)
         ends = f"{style.text(name, 10)}: {column.min():.3g} (light) to {column.max():.3g}"
         return [Patch(color=style.INK, label=ends)]
     common = column.value_counts().index[:_MOST_KEYS]
     codes = common.get_indexer(column)
     codes = np.where(codes < 0, -1, _MOST_KEYS - 1 - codes)  # not the colours of the first clusters
-    ax.imshow(style.colours(codes)[None], **how)
-    entries = [
-        *zip(range(_MOST_KEYS)[::-1], common, strict=False),
-        *[(-1, "others")] * bool((codes < 0).any()),
-    ]
+    style.heat(ax, style.colours(codes)[None], extent=extent)
     # A leading blank, since matplotlib hides a label that starts with an underscore.
-    return [
-        Patch(color=tuple(style.colours(at)), label=f" {style.text(x, 18)}") for at, x in entries
-    ]
+    keys = {_MOST_KEYS - 1 - at: f" {style.text(value, 18)}" for at, value in enumerate(common)}
+    if (codes < 0).any():
+        keys[-1] = " others"
+    return [Patch(color=tuple(style.colours(code)), label=key) for code, key in keys.items()]

@@ -18,7 +18,7 @@ from daskcorr.pairwise.building import distances
 from daskcorr.plot import style
 from daskcorr.types import Array
 
-_MOST_CLASSES, _ROWS_A_CLASS, _ROWS, _FEATURES = 12, 100, 1_000, 400
+_ROWS_A_CLASS, _ROWS, _FEATURES = 100, 1_000, 400
 _CONTROLS = ("shuffled", "linear")
 
 
@@ -52,19 +52,16 @@ def images(igtd: Any, data: Any, label: Any, *, ax: Axes | None = None) -> Axes:
     tables = as_channels(data)
     tables[0], classes, codes = class_codes(tables[0], label)
     sizes = np.bincount(codes)
-    chosen = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES])
+    chosen = style.largest(sizes)
     most = style.within_budget(_ROWS_A_CLASS, len(chosen) * _row_bytes(tables))
     each = [np.flatnonzero(codes == c)[style.evenly(sizes[c], most)] for c in chosen]
     rows = np.sort(np.concatenate(each))
     found = _images_of(igtd, tables, rows)
     means = np.array([found[codes[rows] == c].mean(axis=0) for c in chosen])
-    ax, (low, high) = (
-        style.axes(ax, 8, 0.4 + 2.2 * -(-len(chosen) // 4)),
-        np.quantile(means, [0.005, 0.995]),
-    )
-    for panel, mean, c in zip(
-        style.panels(ax, len(chosen), 4, (0.06, 0.2)), means, chosen, strict=True
-    ):
+    low, high = np.quantile(means, [0.005, 0.995])
+    ax = style.axes(ax, 8, 0.4 + 2.2 * -(-len(chosen) // 4))
+    panels = style.panels(ax, len(chosen), 4, (0.06, 0.2))
+    for panel, mean, c in zip(panels, means, chosen, strict=True):
         image = panel.imshow(mean, cmap="cividis", vmin=low, vmax=high)
         panel.set_title(f"{style.text(classes[c], 16)} ({sizes[c]:,})", size=9)
         panel.set_axis_off()
@@ -102,9 +99,8 @@ def ranks(igtd: Any, data: Any, *, ax: Axes | None = None) -> Axes:
     both = {"features": squareform(features, checks=False), "pixels": apart}
     ax = style.axes(ax, 7.5, 3.7)
     for panel, (name, values) in zip(style.panels(ax, 2, 2, (0.06, 0)), both.items(), strict=True):
-        image = panel.imshow(
-            squareform(scipy.stats.rankdata(values) / len(values)), cmap="viridis_r"
-        )
+        shares = scipy.stats.rankdata(values) / len(values)
+        image = panel.imshow(squareform(shares), cmap="viridis_r")
         panel.set_title(f"distances between {name}", size=9)
         panel.set_axis_off()
     style.colour_bar(ax, image, "rank, from near to far")
@@ -127,9 +123,8 @@ def convergence(igtd: Any, *, ax: Axes | None = None) -> Axes:
     """
     ax, errors = style.axes(ax, 5.5, 3), igtd.errors_
     at = np.unique(np.r_[0, style.evenly(len(errors), 1_000), len(errors) - 1])
-    ax.plot(
-        at, errors[at] / (errors[0] or 1), "o-" if len(at) < 30 else "-", color=style.BLUE, ms=4
-    )
+    line = "o-" if len(at) < 30 else "-"
+    ax.plot(at, errors[at] / (errors[0] or 1), line, color=style.BLUE, ms=4)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="stage" if igtd.method == "fast" else "step", ylabel="error")
     style.whole_ticks(ax.xaxis)
@@ -160,9 +155,8 @@ def cross_validation(
     ax, rng = style.axes(ax, 6.5, 1 + 0.42 * models.ngroups), np.random.default_rng(0)
     for at, (model, own) in enumerate(models):
         colour = "#777777" if model in _CONTROLS else style.BLUE
-        ax.plot(
-            own, at + rng.uniform(-0.25, 0.25, len(own)), "o", color=colour, alpha=0.35, ms=4, mew=0
-        )
+        shaken = at + rng.uniform(-0.25, 0.25, len(own))
+        ax.plot(own, shaken, "o", color=colour, alpha=0.35, ms=4, mew=0)
         ax.plot(own.mean(), at, "D", color=colour, mec="black", ms=8)
         if model == "linear":
             ax.axvline(own.mean(), color=colour, linestyle="--", linewidth=1, zorder=0)
@@ -190,10 +184,7 @@ def saliency(result: xr.Dataset, *, top: int = 10, ax: Axes | None = None) -> Ax
         >>> ax = dc.plot.saliency(model.saliency(cells), top=5)
     """
     style.needing(result, ["saliency", "direction"], "IGTDClassifier.saliency")
-    sizes = result["n_samples"].to_numpy()
-    chosen = np.sort(
-        np.argsort(-sizes, kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(sizes))]
-    )
+    chosen = style.largest(result["n_samples"].to_numpy())
     ax = style.axes(ax, 8.5, (0.9 + 0.17 * top) * -(-len(chosen) // 3))
     for panel, c in zip(style.panels(ax, len(chosen), 3, (0.75, 0.35)), chosen, strict=True):
         own = result.isel(label=c)

@@ -31,7 +31,7 @@ PALETTE = (
 )
 GREY, INK = "#bbbbbb", "#333333"
 SMALL = 8
-MOST_TICKS = 40
+MOST_TICKS, MOST_PANELS = 40, 12
 
 
 def axes(ax: Axes | None, width: float = 6.5, height: float = 3.6) -> Axes:
@@ -72,17 +72,31 @@ def text(name: Any, most: int = 28) -> str:
     return (name if len(name) <= most else f"{name[: most - 1]}…").replace("$", r"\$")
 
 
-def name_ticks(axis: Any, names: Iterable[Any], at: Array | None = None, **style: Any) -> None:
+def name_ticks(axis: Any, names: Iterable[Any], at: Array | None = None, most: int = 28) -> None:
     """Label the places `at`, or 0, 1, 2 and so on; of many, only every few."""
     names = list(names)
     at, step = np.arange(len(names)) if at is None else at, -(-len(names) // MOST_TICKS) or 1
-    most = style.pop("most", 28)
-    axis.set_ticks(at[::step], [text(name, most) for name in names[::step]], size=SMALL, **style)
+    axis.set_ticks(at[::step], [text(name, most) for name in names[::step]], size=SMALL)
 
 
 def whole_ticks(axis: Any) -> None:
     """Ticks at whole numbers alone."""
     axis.set_major_locator(MaxNLocator(integer=True))
+
+
+def heat(ax: Axes, values: Array, cmap: str | None = None, **how: Any) -> Any:
+    """An image that fills the axes, with a sharp cell for each value."""
+    return ax.imshow(values, cmap, aspect="auto", interpolation="nearest", **how)
+
+
+def centred(ax: Axes, x: float, y: float, words: Any, **how: Any) -> None:
+    """Write on the figure, around a point."""
+    ax.text(x, y, str(words), ha="center", va="center", **how)
+
+
+def legend_above(ax: Axes) -> None:
+    """A legend in a row over the top right corner."""
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False, fontsize=SMALL)
 
 
 def colour_bar(ax: Axes, image: Any, label: str) -> None:
@@ -95,6 +109,11 @@ def colour_bar(ax: Axes, image: Any, label: str) -> None:
 def evenly(n: int, most: int) -> Array:
     """Up to `most` positions, spread evenly over n."""
     return np.arange(n) if n <= most else ((np.arange(most) + 0.5) * n / most).astype(np.intp)
+
+
+def largest(sizes: Array) -> Array:
+    """The ascending positions of the largest groups, as many as get a panel. None is empty."""
+    return np.sort(np.argsort(-sizes, kind="stable")[: min(MOST_PANELS, np.count_nonzero(sizes))])
 
 
 def present(values: Array) -> pd.Series:

@@ -29,11 +29,10 @@ def summarise(result: xr.Dataset, distances: Distances | None = None) -> Summary
     """The report on the result of `daskcorr cluster`."""
     labels, noun = result["labels"].to_numpy(), NOUNS[result.attrs["axis"]]
     placed = labels >= 0
-    table = pd.DataFrame(
-        {"size": np.bincount(labels if placed.all() else labels[placed])}
-    ).rename_axis("cluster")
+    sizes = np.bincount(labels if placed.all() else labels[placed])
+    table = pd.DataFrame({"size": sizes}).rename_axis("cluster")
     findings = [f"{placed.sum():,} {noun}s were put in {len(table)} clusters by {result.metric}."]
-    notes = []
+    notes, sections = [], []
     if dropped := result.attrs.get("n_filtered"):
         findings.append(f"Preprocessing left {dropped:,} more {noun}s out.")
     if not placed.all():
@@ -47,9 +46,7 @@ def summarise(result: xr.Dataset, distances: Distances | None = None) -> Summary
         widths = style.present(result["silhouette"].to_numpy())
         table["silhouette"] = widths.groupby(labels[widths.index]).mean()
         error = result["silhouette"].attrs["standard_error"]
-        sampled = (
-            f" ± {error:.3f} (standard error, from {widths.count():,} {noun}s)" if error else ""
-        )
+        sampled = f" ± {error:.3f} (standard error, from {widths.count():,} {noun}s)" * bool(error)
         findings.append(f"The mean silhouette width is {widths.mean():.3f}{sampled}.")
         notes.append("A silhouette near 1 means well apart, and near 0 overlapping.")
     if results.STABILITY.is_in(result):
@@ -61,16 +58,13 @@ def summarise(result: xr.Dataset, distances: Distances | None = None) -> Summary
             "dissolved if that is below 0.5 in more than 40% of the replicates. Confidence is "
             "how often its members stayed with each other."
         )
+        sections.append(Section("Stability", pictures=_of_stability(result)))
     else:
         findings.append("Their stability was not tested; --bootstrap 100 does that.")
-    sections = [Section("Clusters", " ".join(notes), table.reset_index(), _of(result, distances))]
-    if results.STABILITY.is_in(result):
-        sections.append(Section("Stability", pictures=_of_stability(result)))
     if results.CHOICE.is_in(result):
         shown = "calinski_harabasz", "mean_silhouette", "mean_jaccard", "smallest"
         curves = result[[name for name in shown if name in result]].to_dataframe()
-        by = _CRITERIA[result.criterion]
-        findings.insert(1, f"k was chosen from {curves.index[0]} to {curves.index[-1]} by {by}.")
+        findings.insert(1, f"k {_was_chosen(result)}.")
         note = "Higher scores are better. The last column is the size of the smallest cluster."
         picture = Picture(partial(plot.choose_k, result), 8, 2.8, "The scores of each k.")
         sections.append(Section("Choosing k", note, curves.reset_index(), [picture]))
@@ -81,7 +75,13 @@ def summarise(result: xr.Dataset, distances: Distances | None = None) -> Summary
         picture = Picture(partial(plot.labels, result), 7.5, height, caption)
         note = f"The number of {noun}s with each label (rows) in each cluster (columns)."
         sections.append(Section("Known labels", note, counts.reset_index(), [picture]))
-    return Summary(findings, sections, _methods(result))
+    clusters = Section("Clusters", " ".join(notes), table.reset_index(), _of(result, distances))
+    return Summary(findings, [clusters, *sections], _methods(result))
+
+
+def _was_chosen(result: xr.Dataset) -> str:
+    ks = result["n_clusters"].to_numpy()
+    return f"was chosen from {ks[0]} to {ks[-1]} by {_CRITERIA[result.criterion]}"
 
 
 def _means(values: Array, labels: Array, k: int) -> Array:
@@ -126,14 +126,9 @@ def _methods(result: xr.Dataset) -> str:
         f"The {int((result['labels'] >= 0).sum()):,} {noun}s were divided into {record['k']} "
         f"clusters by {methods.clustering(record['method'])}."
     )
-    chosen = ""
-    if results.CHOICE.is_in(result):
-        ks, by = result["n_clusters"].to_numpy(), _CRITERIA[record["criterion"]]
-        chosen = f"That number was chosen from {ks[0]} to {ks[-1]} by {by}."
+    chosen = f"That number {_was_chosen(result)}." if results.CHOICE.is_in(result) else ""
     tested = methods.bootstrap(record) if results.STABILITY.is_in(result) else ""
-    labels = "Agreement with known labels is the adjusted Rand index." * (
-        results.KNOWN_LABELS.is_in(result)
-    )
+    labels = methods.AGREEMENT if results.KNOWN_LABELS.is_in(result) else ""
     return methods.paragraph(methods.distance(record), found, chosen, tested, labels, record=record)
 
 

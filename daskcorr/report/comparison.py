@@ -72,7 +72,7 @@ def _methods(table: pd.DataFrame) -> str:
     sentences = [
         f"Each of {table['dataset'].nunique()} data sets was clustered by {ways}, under the "
         f"distances {', '.join(metrics)}.",
-        "Agreement with known labels is the adjusted Rand index." * ("ari" in table),
+        methods.AGREEMENT * ("ari" in table),
         methods.bootstrap(record) + " Every distance got the same draws."
         if record["n_boot"]
         else "",

@@ -12,6 +12,7 @@ from daskcorr.preprocessing.steps import steps_for
 from daskcorr.validation.stability import DISSOLVED_ABOVE, DISSOLVES_BELOW
 
 Record = Mapping[str, Any]
+AGREEMENT = "Agreement with known labels is the adjusted Rand index."
 _CORRELATIONS = {
     "pearson": "Pearson's correlation",
     "spearman": "Spearman's correlation",
@@ -60,16 +61,11 @@ def clustering(method: str) -> str:
 def bootstrap(record: Record) -> str:
     """How stability was judged."""
     drawn = "groups of profiles" if record.get("grouped") else record.get("resample", "profiles")
-    how = (
-        f"{record['subsample']:.0%} of the {drawn} were drawn without replacement"
-        if record.get("subsample")
-        else f"the {drawn} were drawn with replacement"
-        + (
-            ", repeats were dropped,"
-            if drawn != "features" and record.get("duplicates") != "keep"
-            else ""
-        )
-    )
+    how = f"the {drawn} were drawn with replacement"
+    if record.get("subsample"):
+        how = f"{record['subsample']:.0%} of the {drawn} were drawn without replacement"
+    elif drawn != "features" and record.get("duplicates") != "keep":
+        how += ", repeats were dropped,"
     return (
         f"In each of {record['n_boot']:,} replicates, {how} and the clustering was repeated. A "
         "cluster's stability is its mean Jaccard similarity to its best match (Hennig 2007); it "

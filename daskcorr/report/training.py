@@ -37,9 +37,7 @@ def summarise(
     findings.append(f"The saved model was trained on all samples, laid out by {model.metric}.")
     genes, rows = by_gene(saliency), min(len(model.classes_), 12)
     top = genes.groupby("class").head(_TOP_GENES)
-    named = top["name"].astype(str) + top["direction"].map(
-        lambda slope: " ↑" if slope > 0 else " ↓"
-    )
+    named = top["name"].astype(str) + (top["direction"] > 0).map({True: " ↑", False: " ↓"})
     note = (
         "The genes that move the saved model's answer most, for the samples that it puts in each "
         "class; more of a gene marked ↑ favours the class. They describe the model, not causes."

@@ -35,11 +35,6 @@ def beside(other: Tensor, values: Array) -> Tensor:
     return onto(other.device, values)
 
 
-def empty(shape: tuple[int, int], like: Tensor) -> Tensor:
-    """Room for a matrix."""
-    return like.new_empty(shape)
-
-
 def multiplies_in_full(device: torch.device) -> bool:
     """Whether float32 products keep their bits. There are many ways to switch TF32 on."""
     near_one = torch.full((_PROBE, _PROBE), 1 + 2.0**-20, device=device, dtype=torch.float32)

@@ -135,7 +135,7 @@ def whole_tensor(source: Source) -> Any:
             f"the matrix needs {memory.readable(source.nbytes)}, but {corner.device} has "
             f"{memory.readable(free)} free; use dc.save or dc.neighbors"
         )
-    out = devices.empty(shape, corner)
+    out = corner.new_empty(shape)
     for rows, cols in sweeps.grid(shape, source.tile_shape, upper=source.is_square):
         tile = source.tensor(rows, cols)
         if source.is_square and rows == cols:
