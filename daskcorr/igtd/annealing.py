@@ -77,10 +77,12 @@ class _Board:
     def rows(self, order: Array, first: int, count: int) -> tuple[Array, Array]:
         """The ranks of the features, and of the pixels, to `count` landmarks from `first` on."""
         shape = len(order), -(-count // landmarks.RUN) * landmarks.RUN
-        features, pixels = np.empty(shape, np.uint8), np.empty(shape, np.uint8)
+        features, pixels = np.zeros(shape, np.uint8), np.empty(shape, np.uint8)
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        landmarks.feature_rows(self.ranks, first, count, features)
+        before_end = min(count, len(order) - first)  # the landmarks wrap round
+        features[:, :before_end] = self.ranks[:, first : first + before_end]
+        features[:, before_end:count] = self.ranks[:, : count - before_end]
         fixed = places.take(np.arange(first, first + count), mode="wrap")
         landmarks.pixel_rows(self.offsets, fixed, pixels)
         return features, pixels

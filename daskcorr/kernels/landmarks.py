@@ -61,20 +61,6 @@ def _cost(features: Array, f: int, pixels: Array, x: int, squared: bool) -> int:
 
 
 @kernel
-def feature_rows(ranks: Array, first: int, count: int, out: Array) -> None:
-    """Each feature's ranks to the `count` landmarks from `first` on, which wrap round."""
-    before_end = min(count, len(ranks) - first)
-    for f in range(len(out)):
-        source, target = ranks[f, first:], out[f]
-        for k in range(before_end):
-            target[k] = source[k]
-        source, target = ranks[f], out[f, before_end:]
-        for k in range(count - before_end):
-            target[k] = source[k]
-        out[f, count:] = 0
-
-
-@kernel
 def pixel_rows(offsets: Array, places: Array, out: Array) -> None:
     """Each pixel's ranks to the pixels `places`. `offsets` is as in `kernels.layout`."""
     width, length = offsets.shape

@@ -36,12 +36,13 @@ def _centre(x: Array, kept: Array, out: Array) -> None:
 
 
 @borrowing_kernel
-def _rank(x: Array, kept: Array, out: Array) -> None:
+def _rank(x: Array, kept: Array, origin: float, out: Array) -> None:
+    """Ranks from 1 with ties averaged, less `origin`."""
     start = 0
     for stop in range(1, len(kept) + 1):
         if stop == len(kept) or x[kept[stop]] != x[kept[start]]:
             for at in range(start, stop):
-                out[kept[at]] = start + stop - len(kept)
+                out[kept[at]] = (start + stop + 1) / 2 - origin
             start = stop
 
 
@@ -67,11 +68,14 @@ def _biweight(x: Array, kept: Array, out: Array) -> None:
 
 
 @kernel
-def biweights(block: Array, order: Array) -> Array:
-    """The vectors whose cosine is the biweight midcorrelation of complete profiles."""
+def whole_scores(kind: int, block: Array, order: Array) -> Array:
+    """Complete profiles' ranks, or for `BICOR` the vectors whose cosine is that correlation."""
     out = np.empty(block.shape)
     for i in range(len(block)):
-        _biweight(block[i], order[i], out[i])
+        if kind == BICOR:
+            _biweight(block[i], order[i], out[i])
+        else:
+            _rank(block[i], order[i], 0.0, out[i])
     return out
 
 
@@ -83,7 +87,7 @@ def _scores(kind: int, x: Array, kept: Array, out: Array) -> None:
     if kind == PEARSON:
         _centre(x, kept, out)
     elif kind == SPEARMAN:
-        _rank(x, kept, out)
+        _rank(x, kept, (len(kept) + 1) / 2, out)
     elif kind == BICOR:
         _biweight(x, kept, out)
     else:

@@ -93,21 +93,3 @@ def constant_rows(block: Array) -> Array:
                 result[i] = False
                 break
     return result
-
-
-@kernel
-def average_ranks(block: Array, order: Array) -> Array:
-    """Each row's ranks from 1, ties averaged, given the `order` that sorts it. NaN stays NaN."""
-    ranks = np.empty(block.shape, np.float64)
-    length = block.shape[1]
-    for i in range(len(block)):
-        start = 0
-        while start < length:
-            value, stop = block[i, order[i, start]], start + 1
-            while stop < length and block[i, order[i, stop]] == value:
-                stop += 1
-            rank = np.nan if np.isnan(value) else (start + stop + 1) / 2
-            for k in range(start, stop):
-                ranks[i, order[i, k]] = rank
-            start = stop
-    return ranks

@@ -25,18 +25,11 @@ def number_nodes(pairs: Array, heights: Array) -> Array:
 
 def by_height(rows: Array) -> Array:
     """The same tree with its merges in rising order, and the lower node of each first."""
-    return _reordered(rows, rows[:, 2].argsort(kind="stable"))
-
-
-@kernel
-def _reordered(rows: Array, order: Array) -> Array:
-    n, result = len(rows) + 1, np.empty_like(rows)
-    node = np.arange(2 * n - 1)
-    for t, old in enumerate(order):
-        left, right, node[n + old] = node[int(rows[old, 0])], node[int(rows[old, 1])], n + t
-        result[t, 0], result[t, 1] = min(left, right), max(left, right)
-        result[t, 2], result[t, 3] = rows[old, 2], rows[old, 3]
-    return result
+    n, order = len(rows) + 1, rows[:, 2].argsort(kind="stable")
+    node, rows = np.arange(2 * n - 1), rows[order]
+    node[n + order] = np.arange(n, 2 * n - 1)
+    rows[:, :2] = np.sort(node[rows[:, :2].astype(np.intp)], axis=1)
+    return rows
 
 
 @kernel

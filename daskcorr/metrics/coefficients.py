@@ -62,7 +62,7 @@ def _order(block: Array) -> Array:
 
 
 def _ranks(block: Array) -> Array:
-    return profiles.average_ranks(block, _order(block))
+    return missing_values.whole_scores(missing_values.SPEARMAN, block, _order(block))
 
 
 def _centred_ranks(block: Array) -> Array:
@@ -74,7 +74,7 @@ def _directions(block: Array) -> Array:
 
 
 def _biweights(block: Array) -> Array:
-    return _directions(missing_values.biweights(block, _order(block)))
+    return _directions(missing_values.whole_scores(missing_values.BICOR, block, _order(block)))
 
 
 def _constant(block: Array) -> Array:
