@@ -60,6 +60,10 @@ def _jaccard(a: Array, b: Array) -> Array:
     return _unshared(bits.shared_bits(a, b), *sizes)
 
 
+def _nonzero_counts(block: Array) -> Array:
+    return np.count_nonzero(block, axis=1)
+
+
 def _add_shared(sums: Array, a: Array, b: Array) -> None:
     sums[0] += bits.shared_bits(_presence(a), _presence(b))
 
@@ -120,7 +124,7 @@ METRICS: list[Metric] = [
         stream=Stream(
             _add_shared,
             _close_shared,
-            totals=partial(np.count_nonzero, axis=1),
+            totals=_nonzero_counts,
             of_products=_unshared,
             values="presence",
         ),
