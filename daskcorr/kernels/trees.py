@@ -26,9 +26,9 @@ def number_nodes(pairs: Array, heights: Array) -> Array:
 def by_height(rows: Array) -> Array:
     """The same tree with its merges in rising order, and the lower node of each first."""
     n, order = len(rows) + 1, rows[:, 2].argsort(kind="stable")
-    node, rows = np.arange(2 * n - 1), rows[order]
+    node, rows = np.arange(2 * n - 1), rows.take(order, axis=0)
     node[n + order] = np.arange(n, 2 * n - 1)
-    rows[:, :2] = np.sort(node[rows[:, :2].astype(np.intp)], axis=1)
+    rows[:, :2] = np.sort(node[rows[:, :2].astype(np.intp)])
     return rows
 
 
