@@ -12,6 +12,7 @@ from daskcorr.cluster import partitions
 from daskcorr.cluster.trees import cuts, linkage
 from daskcorr.data import blocks
 from daskcorr.data.moments import Moments, gene_moments
+from daskcorr.data.names import no_notes
 from daskcorr.data.scratch_copies import spooled
 from daskcorr.data.table import Table
 from daskcorr.data.table_caching import before_growing, staged
@@ -167,7 +168,9 @@ def _eigengenes(table: Table, moments: Moments, loadings: Array) -> tuple[Array,
     products = table.total(_products, weights, moments.mean, label="eigengenes")
     kme = np.clip(products / (_spread(moments)[:, None] * max(table.shape[0] - 1, 1)), -1, 1)
     scoring = partial(_scores, weights, moments.mean)
-    scores = before_growing(table, nbytes).passed_through(scoring, None)
+    table = before_growing(table, nbytes)
+    empty, var = np.empty((0, loadings.shape[1])), no_notes(loadings.shape[1])
+    scores = Table(table.mapped(scoring, empty), table.read_obs, var)
     if memory.fits(3 * nbytes, local=True):
         return scores.loaded().values, kme
     return spooled(scores, "keeping the eigengenes").values, kme

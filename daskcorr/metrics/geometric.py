@@ -14,7 +14,6 @@ from daskcorr.metrics.registry import Metric, Stream, square_root
 from daskcorr.types import Array
 
 sum_of_squares = partial(cores.pair_sums, cores.SQUARES)
-sum_of_differences = partial(cores.pair_sums, cores.DIFFERENCES)
 
 
 def _add(term: int, sums: Array, a: Array, b: Array) -> None:
@@ -74,9 +73,8 @@ def _close_shared(sums: Array, of_a: Array, of_b: Array) -> Array:
 
 
 def _with_neighbours(metric: Metric) -> Metric:
-    return replace(
-        metric, options={"n_neighbors": whole_number("n_neighbors", metric.options["n_neighbors"])}
-    )
+    count = whole_number("n_neighbors", metric.options["n_neighbors"])
+    return replace(metric, options={"n_neighbors": count})
 
 
 EUCLIDEAN = Metric(
@@ -96,7 +94,7 @@ METRICS: list[Metric] = [
     EUCLIDEAN,
     Metric(
         "manhattan",
-        sum_of_differences,
+        partial(cores.pair_sums, cores.DIFFERENCES),
         formula="sum(|x - y|)",
         is_metric=True,
         adapt=keep_differences,
