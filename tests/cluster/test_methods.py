@@ -66,7 +66,8 @@ def test_results_hold_what_their_kinds_declare(matrix):
             declared |= kind.variables("obs", **dict.fromkeys(kind.dims))
         assert all(declared[name][0] == result[name].dims for name in result)
     both = xr.merge([made[0][["medoids"]], made[2]], combine_attrs="drop")
-    assert results.kinds_of(both) == [results.MEDOIDS, results.TREE, *results.KINDS[10:12]]
+    kinds = [results.MEDOIDS, results.TREE, results.MADE_CONSTANT, results.SUPPORT]
+    assert results.kinds_of(both) == kinds
 
 
 def jaccards(original, draw, new):

@@ -69,9 +69,11 @@ def test_one_answer_however_the_matrix_is_held_or_scheduled(cells, everywhere, t
     expected = dc.pam(cells, 7, random_state=3)
     dc.save(cells, tmp_path / "d.zarr", chunks=600)
     with dask.config.set({"daskcorr.memory": "20MB"}):
-        for held in (cells, dc.load(tmp_path / "d.zarr")):
+        # A stored matrix has no profiles to keep for `assign`.
+        stored = dc.load(tmp_path / "d.zarr"), expected.drop_vars("fitted_state")
+        for held, answer in ((cells, expected), stored):
             for found in everywhere(lambda held=held: dc.pam(held, 7, random_state=3)):
-                xr.testing.assert_identical(found, expected)
+                xr.testing.assert_identical(found, answer)
 
 
 @pytest.mark.parametrize("hold", ["lazily", "persist", "save"])
@@ -141,7 +143,8 @@ def test_sampled_gives_one_answer_from_memory_scratch_files_and_stores(everywher
     expected = dc.pam(dc.distances(data), 6, method="sampled")
     dc.save(dc.distances(data), tmp_path / "d.zarr")
     with dask.config.set({"daskcorr.memory": "25MB"}):
-        assert dc.pam(dc.load(tmp_path / "d.zarr"), 6, method="sampled").identical(expected)
+        stored = dc.pam(dc.load(tmp_path / "d.zarr"), 6, method="sampled")
+        assert stored.identical(expected.drop_vars("fitted_state"))
         for found in everywhere(lambda: dc.pam(dc.distances(data), 6, method="sampled")):
             xr.testing.assert_identical(found, expected)
 
