@@ -31,12 +31,13 @@ def summarise(result: xr.Dataset, distances: Distances | None = None) -> Summary
     placed = labels >= 0
     sizes = np.bincount(labels if placed.all() else labels[placed])
     table = pd.DataFrame({"size": sizes}).rename_axis("cluster")
-    findings = [f"{placed.sum():,} {noun}s were put in {len(table)} clusters by {result.metric}."]
+    # Another library's clusterer may not have used the metric.
+    by, which = (result.metric, "constant ") if result.method in METHODS else (result.method, "")
+    findings = [f"{placed.sum():,} {noun}s were put in {len(table)} clusters by {by}."]
     notes, sections = [], []
     if dropped := result.attrs.get("n_filtered"):
         findings.append(f"Preprocessing left {dropped:,} more {noun}s out.")
     if not placed.all():
-        which = "constant " * (result.method in METHODS)
         findings.append(f"{(~placed).sum():,} {which}{noun}s have no cluster (-1).")
     if results.MEDOIDS.is_in(result):
         table["medoid"] = result["medoid_names"].to_numpy()

@@ -55,7 +55,10 @@ def distance(record: Record) -> str:
 
 def clustering(method: str) -> str:
     """A method's name in full."""
-    return get_method(method).words if method in METHODS else method
+    if method in METHODS:
+        return get_method(method).words
+    given = "the distances" if "precomputed" in method else "the values themselves"
+    return f"{method}, on {given}"
 
 
 def bootstrap(record: Record) -> str:
