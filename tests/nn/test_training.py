@@ -89,9 +89,10 @@ def test_raw_data_gets_the_frozen_steps_in_each_batch(tmp_path):
             dc.nn.loader(tmp_path / "raw.zarr", igtd, shuffle=False, num_workers=1),
             dc.nn.loader(tmp_path / "raw.zarr", bare, shuffle=False, preprocessor=steps),
         ]
+    expected = igtd.transform(ready)
     for loader in loaders:
         with dask.config.set(scheduler=lambda *_, **__: pytest.fail("Dask was used")):
-            np.testing.assert_allclose(torch.cat(list(loader)), igtd.transform(ready), atol=1e-5)
+            np.testing.assert_allclose(torch.cat(list(loader)), expected, atol=1e-5)
     model = dc.nn.IGTDClassifier(max_epochs=2).fit(ready, "label")
     np.testing.assert_allclose(model.predict_proba(counts), model.predict_proba(ready), atol=1e-4)
 

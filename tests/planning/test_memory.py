@@ -151,7 +151,7 @@ def test_a_result_that_cannot_be_widened_is_refused_at_once(function, command, m
     data = cells(100_000)
     data.obs_names = data.obs_names.str.rjust(600, "A")  # so that the names outweigh PAM
     write(data, "x.h5ad")
-    monkeypatch.setattr("daskcorr.data.table.Table._surveyed", lambda _: 1 / 0)
+    monkeypatch.setattr("daskcorr.data.table.survey_block", lambda _: 1 / 0)
     line = "plan cluster x.h5ad -k 3 --min-counts 45 --label type --threads 1"
     least = int(1.01 * needed(command(f"{line} --memory 90MB", fails="raise the budget")))
     command(f"{line} --memory {least}")
@@ -295,7 +295,7 @@ def test_plan_refuses_as_the_job_does(line, says, command):
 )
 def test_comparing_and_training_are_refused_before_they_begin(line, command, monkeypatch):
     write(cells(40_000), "x.h5ad")
-    monkeypatch.setattr("daskcorr.data.table.Table._surveyed", lambda _: 1 / 0)
+    monkeypatch.setattr("daskcorr.data.table.survey_block", lambda _: 1 / 0)
     command(f"{line} x.h5ad --memory 25MB -o out", fails="raise the budget")
 
 

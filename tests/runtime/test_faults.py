@@ -1,6 +1,7 @@
 """Every job under every fault, with real worker processes. CI takes a diagonal of the grid."""
 
 import functools
+import gc
 import os
 import pickle
 import signal
@@ -329,6 +330,7 @@ def test_tls_by_dasks_own_settings(inputs, check, tmp_path):
         line = *words("neighbours", inputs), "--scheduler", workers.scheduler_address, "-o"
         with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
             assert "accepts this client" in run(*line, tmp_path / "out").stderr
+        gc.collect()  # the refused client, whose end would else stall the next one's thread
         with dask.config.set(settings):
             assert run(*line, tmp_path / "out").exit_code == 0
     assert workers.scheduler_address.startswith("tls://127.0.0.1")
