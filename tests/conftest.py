@@ -1,4 +1,5 @@
 import os
+import random
 from pathlib import Path
 
 import dask
@@ -12,6 +13,19 @@ from daskcorr.runtime.starting import local_workers
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of a `diagonal` grid, `make test` keeps just enough cases to try every value once."""
+    tried = set()
+    for item in random.Random(0).sample(items, len(items)):
+        if item.get_closest_marker("diagonal") and not item.get_closest_marker("exhaustive"):
+            test = item.nodeid.partition("[")[0]
+            values = {(test, name, repr(x)) for name, x in item.callspec.params.items()}
+            if values <= tried:
+                item.add_marker("exhaustive")
+            tried |= values
 
 
 @pytest.fixture(autouse=True)

@@ -57,6 +57,7 @@ def assert_greedy(rows, square, method):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", ["cells", "duplicates", "one huge cluster", "chain", "ties"])
+@pytest.mark.diagonal
 def test_scipys_tree(shape, method, scheduler, monkeypatch):
     if (len(shape) + len(method) + len(scheduler)) % 2:  # half with no room for scratch files
         monkeypatch.setattr("daskcorr.cluster.trees.agglomeration.free_bytes", lambda _: 0)

@@ -126,6 +126,7 @@ def small_samples(monkeypatch):
 @pytest.mark.usefixtures("small_samples")
 @pytest.mark.parametrize("metric", ["sqrt_abs_pearson", "manhattan", "geodesic"])
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.diagonal
 def test_sampled_comes_close_to_fast(metric, weighted, rng):
     matrix = dc.distances(dc.datasets.cells(5_000, n_dims=12, n_types=9), metric=metric)
     weights = rng.lognormal(0, 2, 5_000) if weighted else np.ones(5_000)

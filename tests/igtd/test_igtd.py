@@ -24,6 +24,7 @@ def error_of(pixels, values, metric="euclidean", error="abs", pixel_distance="eu
     ("p", "shape"), [(7, "auto"), (23, (4, 7)), (18, (9, 2)), (5, (1, 9)), (17, (17, 1))]
 )
 @pytest.mark.parametrize("method", ["fast", "published"])
+@pytest.mark.diagonal
 def test_the_error_is_the_definitions_and_no_swap_lowers_it(
     method, error, pixel_distance, p, shape, rng
 ):

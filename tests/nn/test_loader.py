@@ -57,6 +57,7 @@ def test_unshuffled_and_unlabelled(rng):
 
 @pytest.mark.usefixtures("streamed")
 @pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.diagonal
 def test_every_container_gives_the_same_batches(container, tmp_path, rng):
     values = (rng.poisson(0.7, (300, 7)) * [1, 1, 1, -1, 1, 1, 1]).astype(np.float32)
     values[100:140] = 0

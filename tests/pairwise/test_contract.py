@@ -37,6 +37,7 @@ def _grid():
 
 @pytest.mark.parametrize(("container", "metrics"), list(_grid()))
 @pytest.mark.parametrize("axis", ["obs", "var"])
+@pytest.mark.diagonal
 def test_matrix(container, metrics, axis, scheduler, tmp_path):
     data = CONTAINERS[container](_data(), tmp_path)
     for metric in metrics:
@@ -60,6 +61,7 @@ def test_float64(metric):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("length", [3, 17, 130, 1100])
+@pytest.mark.diagonal
 def test_profiles_of_every_closeness(metric, length, rng):
     base = rng.gamma(2, 2, length)
     noise = np.geomspace(1e-7, 1, 20)[:, None] * rng.random((20, length))

@@ -112,6 +112,7 @@ def test_bad_options(options, message):
 
 @pytest.mark.parametrize("metric", ["sqrt_signed_spearman", "euclidean", "jensenshannon"])
 @pytest.mark.parametrize("container", ["frame", "zarr_csr"])
+@pytest.mark.diagonal
 def test_queries_against_a_reference(metric, container, scheduler, tmp_path, rng):
     values = rng.gamma(2, size=(50, 12))
     queries = frame(values[:20]).iloc[:, ::-1].assign(extra=1.0)

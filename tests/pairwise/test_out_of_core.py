@@ -130,6 +130,7 @@ def test_the_data_is_never_held(metric, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("axis", ["obs", "var"])
 @pytest.mark.parametrize("container", ["numpy", "zarr_csr", "h5ad_csc"])
+@pytest.mark.diagonal
 def test_profiles_past_the_budget_go_to_scratch_files(axis, container, scheduler, tmp_path, rng):
     values = rng.poisson(0.3, (330, 2_900)).astype(np.float32)
     data = CONTAINERS[container](values if axis == "obs" else values.T, tmp_path)

@@ -96,6 +96,7 @@ def test_every_metric(metric):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.diagonal
 def test_copies_outlive_the_original(kind, elsewhere, tmp_path):
     with dask.config.set({"temporary-directory": str(tmp_path / "scratch")}):
         original = KINDS[kind](tmp_path)

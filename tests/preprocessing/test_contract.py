@@ -92,6 +92,7 @@ def dense(adata):
     [x if x in USUAL else pytest.param(x, marks=pytest.mark.exhaustive) for x in CONTAINERS],
 )
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.diagonal
 def test_a_step_agrees_with_its_oracle(step, container, scheduler, data, tmp_path_factory):
     (options, oracle), (old, new) = ORACLES[step], data
     given = [CONTAINERS[container](x, tmp_path_factory.mktemp("data")) for x in data]

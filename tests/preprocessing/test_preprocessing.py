@@ -141,6 +141,7 @@ def test_filters_and_components_of_real_counts_agree_with_scanpy(name, shared):
 
 
 @pytest.mark.parametrize("container", ["numpy", "dask_csr", "zarr_csr"])
+@pytest.mark.diagonal
 def test_filters_streamed_through_scratch_files(container, counts, scheduler, tmp_path):
     values = counts.X.toarray()
     cells = ((values > 0).sum(axis=1) >= 150) & ((values > 0).sum(axis=1) <= 260)

@@ -43,7 +43,7 @@ JOBS = {
 
 
 def grid(**quick):
-    """Each of these faults on every job; outside `make test-all`, only on the job given."""
+    """Each of these faults on every job; outside `make test-all`, only on the job given, if any."""
     return pytest.mark.parametrize(
         ("fault", "job"),
         [
@@ -109,7 +109,7 @@ def on(client, job, folder, out):
     return run(*words(job, folder), "--scheduler", client.scheduler.address, "-o", out)
 
 
-@grid(one_killed="pam", all_replaced="linkage", late="cross-validation")
+@grid(one_killed="pam", all_replaced="neighbours", late="linkage")
 def test_workers_come_and_go(fault, job, inputs, check, tmp_path, monkeypatch):
     gather, struck = cluster.gather_in_order, []
 
@@ -230,7 +230,7 @@ ATLASES = {
 }
 
 
-@grid(small="preprocessing")
+@grid(small=None)
 def test_workers_of_one_gigabyte_are_never_restarted(fault, job, command):
     name = ATLASES[job].split()[1]
     cells = name.removesuffix(".zarr")

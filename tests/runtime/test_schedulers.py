@@ -70,6 +70,7 @@ def test_a_users_scheduler_runs_the_tasks(job):
 
 @pytest.mark.parametrize("name", ["sync", "threads"])
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.diagonal
 def test_callbacks_see_the_tasks(job, name):
     with Profiler() as profile:
         found = answer(job, scheduler=name)
@@ -81,6 +82,7 @@ def test_callbacks_see_the_tasks(job, name):
 @pytest.mark.parametrize("budget", [None, "1MB"])
 @pytest.mark.parametrize("container", ["numpy", "dask", "zarr_csr"])
 @pytest.mark.parametrize("job", JOBS)
+@pytest.mark.diagonal
 def test_under_a_scheduler_that_copies(job, container, budget, tmp_path, monkeypatch):
     monkeypatch.setattr("daskcorr.data.table_caching.is_worth_loading", lambda _: False)
     data, own = CONTAINERS[container](VALUES, tmp_path), Counting(copies=True)

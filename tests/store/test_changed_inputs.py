@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(Consolidated|autosharding)")
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", ["x.h5ad", "x.zarr"])
+@pytest.mark.diagonal
 def test_a_file_written_again(name, form, tmp_path, scheduler):
     adata = stored(path := tmp_path / name, form)
     matrix, lazy = dc.distances(path), dc.read(path)

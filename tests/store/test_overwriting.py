@@ -255,6 +255,7 @@ def writes(cells, folder, command):
 )
 @pytest.mark.parametrize("kill", [False, True])
 @pytest.mark.parametrize("in_one_step", [pytest.param(True, marks=pytest.mark.exhaustive), False])
+@pytest.mark.diagonal
 def test_a_stop_at_every_step(kind, kill, in_one_step, cells, command, tmp_path, monkeypatch):
     (folder := tmp_path / "files").mkdir()
     if not in_one_step:

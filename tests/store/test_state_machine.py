@@ -200,7 +200,7 @@ class Files(RuleBasedStateMachine):
         assert {name: self.read(name) for name in READERS} == self.held
 
 
-@pytest.mark.parametrize("examples", [6, pytest.param(60, marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("examples", [3, pytest.param(60, marks=pytest.mark.exhaustive)])
 def test_each_file_is_old_or_new(examples, monkeypatch):
     monkeypatch.setattr("daskcorr.report.page.render", lambda *_: "")  # figures take most time
     how = settings(

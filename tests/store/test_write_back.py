@@ -78,6 +78,7 @@ STEPS = {
         for j, step in enumerate(STEPS)
     ],
 )
+@pytest.mark.diagonal
 def test_it_gives_what_the_same_steps_give_in_memory(name, form, step, tmp_path):
     expected = STEPS[step](stored(path := tmp_path / name, form))
     write(STEPS[step](dc.read(path)), path)
