@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from daskcorr import results
 from daskcorr.cluster import references
 from daskcorr.store import states
 
@@ -18,7 +19,7 @@ def from_format_1(stored: xr.Dataset, kind: str) -> xr.Dataset:
         return stored.assign_attrs(state=_estimator({"kind": kind, **stored.attrs}))
     names = [name for name in map(str, stored) if name.startswith(_ATTACHED)]
     result = stored.drop_vars(names)
-    if not names or "medoids" not in result:
+    if not names or not results.MEDOIDS.is_in(result):
         return result
     old = states.joined({}, {name.removeprefix(_ATTACHED): stored[name].data for name in names})
     steps = link = old.pop("steps", {})
