@@ -80,8 +80,8 @@ def _rows(result: xr.Dataset, span: slice) -> pd.DataFrame:
     columns = {"name": names, "cluster": result["labels"].data[span]}
     if results.MEDOIDS.is_in(result):
         columns["is_medoid"] = np.isin(np.arange(span.start, span.stop), result["medoids"].data)
-    shown = "silhouette", "label", "confidence", "distance", "margin"
-    return pd.DataFrame(columns | {key: result[key].data[span] for key in shown if key in result})
+    columns |= {key: result[key].data[span] for key in results.columns_of(result)}
+    return pd.DataFrame(columns)
 
 
 def widened(result: xr.Dataset, names: pd.Index) -> xr.Dataset:
